@@ -1,0 +1,1 @@
+"""Shapes, cost, memory and layers, without running the model."""

@@ -1,0 +1,1 @@
+"""The timer, the profiler and the benchmark suites."""

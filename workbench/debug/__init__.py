@@ -1,0 +1,1 @@
+"""Stepping, the search for NaNs, and comparison."""

@@ -1,0 +1,1 @@
+"""Changes that give a new program."""

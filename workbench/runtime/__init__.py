@@ -1,0 +1,1 @@
+"""Plans, frames and the step function."""

@@ -1,0 +1,1 @@
+"""Live views for a notebook."""
