@@ -1,0 +1,72 @@
+"""Softmax and its relatives. Before opset 13 they work on all the axes from `axis` on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from workbench.ops.cost import per_element
+from workbench.ops.namespace import Array, Namespace, in_float32, normalize_axis
+from workbench.ops.operands import along_axis
+from workbench.ops.registry import Family, operators_of
+
+op = operators_of(Family.REDUCTION)
+
+
+@op("Softmax", since=13, cost=per_element(5))
+@in_float32
+def softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
+    axis = normalize_axis(axis, x.ndim)
+    if x.size == 0:
+        return x
+    y = x - xp.max(x, axis=axis, keepdims=True)
+    xp.exp(y, out=y)
+    y /= xp.sum(y, axis=axis, keepdims=True)
+    return y
+
+
+@op("LogSoftmax", since=13, cost=per_element(5))
+@in_float32
+def log_softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
+    axis = normalize_axis(axis, x.ndim)
+    if x.size == 0:
+        return x
+    y = x - xp.max(x, axis=axis, keepdims=True)
+    # The largest term is exactly 1. Leaving it to log1p keeps the digits of a tiny remainder.
+    is_largest = xp.cast(y == 0, x.dtype)
+    ties = xp.sum(is_largest, axis=axis, keepdims=True) - 1
+    y -= xp.log1p(xp.sum(xp.exp(y) - is_largest, axis=axis, keepdims=True) + ties)
+    return y
+
+
+@op("Hardmax", since=13, cost=per_element(1))
+@in_float32
+def hardmax(xp: Namespace, x: Array, *, axis: int) -> Array:
+    axis = normalize_axis(axis, x.ndim)
+    if x.size == 0:
+        return x
+    positions = along_axis(xp.arange(x.shape[axis]), axis, x.ndim)
+    return xp.cast(positions == xp.argmax(x, axis=axis, keepdims=True), x.dtype)
+
+
+@op("Softmax", cost=per_element(5))
+def flattened_softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
+    return on_flattened(softmax, xp, x, axis)
+
+
+@op("LogSoftmax", cost=per_element(5))
+def flattened_log_softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
+    return on_flattened(log_softmax, xp, x, axis)
+
+
+@op("Hardmax", cost=per_element(1))
+def flattened_hardmax(xp: Namespace, x: Array, *, axis: int) -> Array:
+    return on_flattened(hardmax, xp, x, axis)
+
+
+def on_flattened(kernel: Callable[..., Array], xp: Namespace, x: Array, axis: int) -> Array:
+    """Run `kernel` on the rows of `x` seen as a matrix, whose columns are the axes from `axis`."""
+    # The default axis is 1 even for a vector, which makes it a single column.
+    axis = axis if axis == x.ndim == 1 else normalize_axis(axis, x.ndim)
+    rows = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+    return kernel(xp, rows, axis=1).reshape(x.shape)
