@@ -1,1 +1,8 @@
-"""ONNX files to the IR and back."""
+"""ONNX files and messages, to and from the IR."""
+
+from workbench.io.loading import load, parse
+from workbench.io.reader import from_proto
+from workbench.io.saving import save
+from workbench.io.writer import to_proto
+
+__all__ = ["from_proto", "load", "parse", "save", "to_proto"]
