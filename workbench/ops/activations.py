@@ -11,14 +11,13 @@ from workbench.ir.dtypes import is_integer
 from workbench.ir.types import describe
 from workbench.ops.arrays import (
     as_scalar,
-    broadcast_shape,
     broadcasting,
-    choose,
     finite_range,
     require_one_dtype,
 )
 from workbench.ops.cost import per_element
 from workbench.ops.namespace import Array, Namespace, in_float32
+from workbench.ops.operands import require_broadcast, require_choice
 from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.UNARY)
@@ -41,8 +40,7 @@ def leaky_relu(xp: Namespace, x: Array, *, alpha: float) -> Array:
 @op("PRelu", cost=per_element(2), family=Family.BINARY)
 @broadcasting
 def prelu(xp: Namespace, x: Array, slope: Array) -> Array:
-    if broadcast_shape(x, slope) != x.shape:
-        raise KernelError(f"cannot broadcast the slope {describe(slope)} to {describe(x)}")
+    require_broadcast(slope, x.shape, "the slope")
     return xp.where(x < 0, x * slope, x)
 
 
@@ -139,7 +137,8 @@ def mish(xp: Namespace, x: Array) -> Array:
 @op("Gelu", cost=per_element(5))
 @in_float32
 def gelu(xp: Namespace, x: Array, *, approximate: str) -> Array:
-    if choose("approximation", approximate, {"none": False, "tanh": True}):
+    require_choice("approximate", approximate, ("none", "tanh"))
+    if approximate == "tanh":
         curve = xp.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x))
     else:
         curve = xp.erf(x * math.sqrt(0.5))

@@ -1,20 +1,17 @@
-"""Checks and conversions that the kernels of several families need for their operands."""
+"""Subscripts, scalars and broadcasting, for kernels that take tensors of any shape and type."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import ml_dtypes
 import numpy as np
 
-from workbench.errors import KernelError, listing
+from workbench.errors import KernelError
 from workbench.ir.dtypes import DType, is_float, is_narrow_float
 from workbench.ir.types import describe
 from workbench.ops.namespace import Array, Ints, K, Namespace, in_float32, normalize_axis
-
-T = TypeVar("T")
 
 MANY_ELEMENTS = 1 << 24  # A result with fewer is not worth checking against the free memory.
 
@@ -22,13 +19,6 @@ MANY_ELEMENTS = 1 << 24  # A result with fewer is not worth checking against the
 def on_host(x: Array) -> bool:
     """Whether the data of `x` can be read without waiting for a device."""
     return isinstance(x, np.ndarray | np.generic)
-
-
-def choose(attribute: str, name: str, choices: Mapping[str, T]) -> T:
-    """What a string attribute stands for."""
-    if name not in choices:
-        raise KernelError(f"has the unknown {attribute} {name!r}. It takes {listing(choices)}")
-    return choices[name]
 
 
 def normalize_axes(axes: Ints, rank: int) -> list[int]:

@@ -13,12 +13,12 @@ from workbench.ir.dtypes import is_integer
 from workbench.ops.arrays import (
     broadcast_shape,
     broadcasting,
-    choose,
     on_host,
     require_one_dtype,
 )
 from workbench.ops.cost import NodeShapes, Size, per_element
 from workbench.ops.namespace import Array, Namespace, in_float32
+from workbench.ops.operands import require_choice
 from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.BINARY)
@@ -171,11 +171,12 @@ def bitwise_xor(xp: Namespace, a: Array, b: Array) -> Array:
 @op("BitShift", cost=per_element(1))
 @broadcasting
 def bit_shift(xp: Namespace, x: Array, amount: Array, *, direction: str) -> Array:
+    require_choice("direction", direction, ("LEFT", "RIGHT"))
     # C leaves a shift by the width or more undefined, so those are spelled out.
     last_bit = x.dtype.type(x.dtype.itemsize * 8 - 1)
     in_range = (amount >= 0) & (amount <= last_bit)
     amount = xp.where(in_range, amount, last_bit)
-    leftward = choose("direction", direction, {"LEFT": True, "RIGHT": False})
+    leftward = direction == "LEFT"
     if not leftward and x.dtype.kind == "i":
         return x >> amount
     return xp.where(in_range, x << amount if leftward else x >> amount, x.dtype.type(0))

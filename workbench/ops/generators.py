@@ -9,10 +9,10 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import STRING, DType, dtype_from_code, is_integer, is_narrow_float
-from workbench.ir.types import describe
 from workbench.ops.arrays import as_scalar, positions, require_one_dtype
 from workbench.ops.cost import free, per_element
 from workbench.ops.namespace import Array, Floats, HostArray, Ints, Namespace
+from workbench.ops.operands import require_rank
 from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.OTHER)
@@ -47,7 +47,7 @@ def constant(
     return xp.asarray(given[0])
 
 
-def require_shape(xp: Namespace, shape: Ints, dtype: DType) -> None:
+def require_creatable(xp: Namespace, shape: Ints, dtype: DType) -> None:
     """Refuse to make a tensor with a negative size, or one that cannot fit in memory."""
     if any(size < 0 for size in shape):
         raise KernelError(f"got the shape {list(shape)}, which has a negative size")
@@ -57,7 +57,7 @@ def require_shape(xp: Namespace, shape: Ints, dtype: DType) -> None:
 @op("ConstantOfShape", cost=free)
 def constant_of_shape(xp: Namespace, *, input: Ints, value: HostArray | None) -> Array:
     fill = np.float32(0) if value is None else as_scalar(value, "value")[()]
-    require_shape(xp, input, fill.dtype)
+    require_creatable(xp, input, fill.dtype)
     return xp.full(tuple(input), fill, fill.dtype)
 
 
@@ -84,7 +84,6 @@ def arange(
 
 @op("EyeLike", cost=free)
 def eye_like(xp: Namespace, x: Array, *, dtype: int | None, k: int) -> Array:
-    if x.ndim != 2:
-        raise KernelError(f"needs a matrix, but got {describe(x)}")
+    require_rank(x, 2, "an input")
     diagonal = positions(xp, x.shape[1], 1, 2) == positions(xp, x.shape[0], 0, 2) + k
     return xp.cast(diagonal, dtype_from_code(dtype) if dtype else x.dtype)

@@ -9,6 +9,7 @@ from workbench.ir.types import describe
 from workbench.ops.arrays import along, positions
 from workbench.ops.cost import free, per_element, per_input_element
 from workbench.ops.namespace import Array, Namespace, normalize_axis
+from workbench.ops.operands import require_rank
 from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.MOVEMENT)
@@ -83,8 +84,7 @@ def gather_nd(xp: Namespace, data: Array, indices: Array, *, batch_dims: int = 0
 
 @op("Compress", cost=free)
 def compress(xp: Namespace, x: Array, condition: Array, *, axis: int | None) -> Array:
-    if condition.ndim != 1:
-        raise KernelError(f"needs a vector as its condition, but got {describe(condition)}")
+    require_rank(condition, 1, "a condition")
     if axis is None:
         x, axis = x.reshape(-1), 0
     axis = normalize_axis(axis, x.ndim)

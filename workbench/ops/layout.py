@@ -7,7 +7,6 @@ import numpy as np
 from workbench.errors import KernelError
 from workbench.ir.types import describe
 from workbench.ops.arrays import (
-    choose,
     on_host,
     positions,
     require_one_dtype,
@@ -15,6 +14,7 @@ from workbench.ops.arrays import (
 )
 from workbench.ops.cost import free
 from workbench.ops.namespace import Array, Ints, Namespace, normalize_axis
+from workbench.ops.operands import require_choice, require_rank, require_shape
 from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.MOVEMENT)
@@ -81,8 +81,7 @@ def tile(xp: Namespace, x: Array, *, repeats: Ints) -> Array:
 
 @op("Trilu", cost=free)
 def trilu(xp: Namespace, x: Array, *, k: int = 0, upper: int) -> Array:
-    if x.ndim < 2:
-        raise KernelError(f"needs a matrix or a stack of them, but got {describe(x)}")
+    require_rank(x, 2, "an input", or_more=True)
     rows, columns = x.shape[-2:]
     diagonal = positions(xp, columns, 1, 2) - positions(xp, rows, 0, 2)
     return xp.where(diagonal >= k if upper else diagonal <= k, x, zeros(xp, (), x.dtype))
@@ -90,36 +89,33 @@ def trilu(xp: Namespace, x: Array, *, k: int = 0, upper: int) -> Array:
 
 @op("DepthToSpace", cost=free)
 def depth_to_space(xp: Namespace, x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
-    batch, depth, height, width = _image_shape(x, blocksize)
+    batch, depth, height, width = _image_shape(x, blocksize, mode)
     channels, left_over = divmod(depth, blocksize**2)
     if left_over:
         raise KernelError(f"needs channels in multiples of {blocksize**2}, but got {describe(x)}")
-    unfolded, order = choose(
-        "mode",
-        mode,
-        {
-            "DCR": ((blocksize, blocksize, channels), (0, 3, 4, 1, 5, 2)),
-            "CRD": ((channels, blocksize, blocksize), (0, 1, 4, 2, 5, 3)),
-        },
-    )
-    blocks = x.reshape(batch, *unfolded, height, width).transpose(order)
+    if mode == "DCR":
+        blocks = x.reshape(batch, blocksize, blocksize, channels, height, width)
+        blocks = blocks.transpose(0, 3, 4, 1, 5, 2)
+    else:
+        blocks = x.reshape(batch, channels, blocksize, blocksize, height, width)
+        blocks = blocks.transpose(0, 1, 4, 2, 5, 3)
     return blocks.reshape(batch, channels, height * blocksize, width * blocksize)
 
 
 @op("SpaceToDepth", cost=free)
 def space_to_depth(xp: Namespace, x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
-    batch, channels, height, width = _image_shape(x, blocksize)
+    batch, channels, height, width = _image_shape(x, blocksize, mode)
     if height % blocksize or width % blocksize:
         raise KernelError(f"cannot cut {describe(x)} into blocks of {blocksize} by {blocksize}")
     rows, columns = height // blocksize, width // blocksize
-    order = choose("mode", mode, {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)})
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
     blocks = x.reshape(batch, channels, rows, blocksize, columns, blocksize).transpose(order)
     return blocks.reshape(batch, channels * blocksize**2, rows, columns)
 
 
-def _image_shape(x: Array, blocksize: int) -> tuple[int, ...]:
-    if x.ndim != 4:
-        raise KernelError(f"needs an input of shape [N,C,H,W], but got {describe(x)}")
+def _image_shape(x: Array, blocksize: int, mode: str) -> tuple[int, ...]:
+    require_rank(x, 4, "an input")
+    require_choice("mode", mode, ("DCR", "CRD"))
     if blocksize < 1:
         raise KernelError(f"has the blocksize {blocksize}, which must be at least 1")
     return tuple(x.shape)
@@ -132,8 +128,7 @@ def reverse_sequence(
     if {batch_axis, time_axis} != {0, 1} or x.ndim < 2:
         raise KernelError(f"needs axes 0 and 1 of {describe(x)} as its batch and time axes")
     batch, steps = x.shape[batch_axis], x.shape[time_axis]
-    if lengths.shape != (batch,):
-        raise KernelError(f"needs {batch} lengths for {describe(x)}, but got {describe(lengths)}")
+    require_shape(lengths, (batch,), "sequence lengths")
     if on_host(lengths) and batch and not 0 <= lengths.min() <= lengths.max() <= steps:
         raise KernelError(f"needs sequence lengths from 0 to {steps}, but got {lengths}")
     row, time = positions(xp, batch, batch_axis, 2), positions(xp, steps, time_axis, 2)

@@ -11,7 +11,7 @@ from workbench.errors import KernelError
 from workbench.ir.dtypes import DType, dtype_from_code
 from workbench.ir.types import describe
 from workbench.ops.cost import NodeShapes, Size, UnknownCost, per_element
-from workbench.ops.generators import require_shape
+from workbench.ops.generators import require_creatable
 from workbench.ops.namespace import Array, HostArray, Ints, Namespace
 from workbench.ops.registry import Family, operators_of
 
@@ -38,7 +38,7 @@ def _dtype_or_like(code: int | None, x: Array) -> DType:
 def _normal(
     xp: Namespace, source: Source, shape: Ints, dtype: DType, mean: float, scale: float
 ) -> Array:
-    require_shape(xp, shape, _DRAWN)
+    require_creatable(xp, shape, _DRAWN)
     draws = source.standard_normal(tuple(shape)) * scale + mean
     return xp.asarray(np.asarray(draws, dtype))
 
@@ -46,7 +46,7 @@ def _normal(
 def _uniform(
     xp: Namespace, source: Source, shape: Ints, dtype: DType, low: float, high: float
 ) -> Array:
-    require_shape(xp, shape, _DRAWN)
+    require_creatable(xp, shape, _DRAWN)
     draws: HostArray = np.asarray(source.random(tuple(shape)) * (high - low) + low, dtype)
     if low < high:  # Rounding to a narrower type must not reach the end of [low, high).
         draws = np.minimum(draws, np.nextafter(dtype.type(high), dtype.type(low)))
@@ -135,7 +135,7 @@ def multinomial(
     if logits.ndim != 2 or not logits.shape[1]:
         raise KernelError(f"needs an input of shape [batch,classes], but got {describe(logits)}")
     shape = len(logits), sample_size
-    require_shape(xp, shape, _DRAWN)
+    require_creatable(xp, shape, _DRAWN)
     logits = logits.astype(np.float64)
     peak = logits.max(axis=1, keepdims=True)
     if not np.isfinite(peak).all():

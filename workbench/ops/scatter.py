@@ -7,10 +7,11 @@ import numpy as np
 from workbench.errors import KernelError
 from workbench.ir.dtypes import is_float, is_integer
 from workbench.ir.types import describe
-from workbench.ops.arrays import choose, on_host, positions, require_one_dtype
+from workbench.ops.arrays import on_host, positions, require_one_dtype
 from workbench.ops.cost import NodeShapes, Size, free
 from workbench.ops.indexing import element_index, tuple_index, valid_indices
 from workbench.ops.namespace import Array, Namespace, normalize_axis
+from workbench.ops.operands import require_choice, require_shape
 from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.MOVEMENT)
@@ -103,11 +104,13 @@ def tensor_scatter(
     mode: str,
 ) -> Array:
     axis = normalize_axis(axis, cache.ndim)
-    _check_cache_update(cache, update, write_indices, axis)
+    require_choice("mode", mode, ("linear", "circular"))
+    _check_cache_update(cache, update, axis)
+    require_shape(write_indices, cache.shape[:1], "write indices")
     batch, capacity, length = cache.shape[0], cache.shape[axis], update.shape[axis]
     starts = xp.zeros(batch, np.int64) if write_indices is None else write_indices
     slots = starts.reshape(batch, 1) + positions(xp, length, 1, 2)
-    if choose("mode", mode, {"linear": False, "circular": True}):
+    if mode == "circular":
         slots = slots % max(capacity, 1)
     elif on_host(starts) and batch and starts.min() < 0:
         raise KernelError(f"got the negative write index {starts.min()}")
@@ -117,7 +120,7 @@ def tensor_scatter(
     return y
 
 
-def _check_cache_update(cache: Array, update: Array, starts: Array | None, axis: int) -> None:
+def _check_cache_update(cache: Array, update: Array, axis: int) -> None:
     require_one_dtype(cache, update)
     if axis == 0:
         raise KernelError("cannot write along axis 0, which is the batch")
@@ -127,5 +130,3 @@ def _check_cache_update(cache: Array, update: Array, starts: Array | None, axis:
         or any(update.shape[i] != size for i, size in enumerate(cache.shape) if i != axis)
     ):
         raise KernelError(f"cannot write {describe(update)} into axis {axis} of {describe(cache)}")
-    if starts is not None and starts.shape != cache.shape[:1]:
-        raise KernelError(f"needs {cache.shape[0]} write indices, but got {describe(starts)}")

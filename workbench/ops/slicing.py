@@ -9,9 +9,10 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.types import describe
-from workbench.ops.arrays import along, as_scalar, choose, normalize_axes, zeros
+from workbench.ops.arrays import along, as_scalar, normalize_axes, zeros
 from workbench.ops.cost import free
 from workbench.ops.namespace import Array, HostArray, Ints, Namespace, normalize_axis
+from workbench.ops.operands import require_choice
 from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.MOVEMENT)
@@ -101,10 +102,11 @@ def pad(
         raise KernelError(f"has pads {list(pads)}, which remove more than {describe(x)} has")
     xp.require_memory(shape, x.dtype)
 
-    if source_of := choose("mode", mode, _BORDER_SOURCES):
+    require_choice("mode", mode, ("constant", *_BORDER_SOURCES))
+    if mode != "constant":
         for axis, margin in enumerate(margins):
             if any(margin):
-                sources = _source_positions(x, axis, margin, source_of)
+                sources = _source_positions(x, axis, margin, mode)
                 x = xp.take(x, xp.asarray(sources), axis=axis)
         return x
     if constant_value is not None and constant_value.size:
@@ -117,17 +119,14 @@ def _reflected(position: HostArray, size: int) -> HostArray:
     return last - np.abs(position % max(2 * last, 1) - last)
 
 
-_BORDER_SOURCES = {
-    "constant": None,
+_BORDER_SOURCES: dict[str, Callable[[HostArray, int], HostArray]] = {
     "reflect": _reflected,
     "edge": lambda position, size: np.clip(position, 0, size - 1),
     "wrap": np.mod,
 }
 
 
-def _source_positions(
-    x: Array, axis: int, margin: tuple[int, int], source_of: Callable[[HostArray, int], HostArray]
-) -> HostArray:
+def _source_positions(x: Array, axis: int, margin: tuple[int, int], mode: str) -> HostArray:
     """Where each element of the padded axis comes from. Negative pads crop first."""
     before, after = margin
     first = max(-before, 0)
@@ -135,7 +134,7 @@ def _source_positions(
     length = x.shape[axis] + before + after
     if kept <= 0 < length:
         raise KernelError(f"has no element left to repeat along axis {axis} of {describe(x)}")
-    return first + source_of(np.arange(length) - max(before, 0), max(kept, 1))
+    return first + _BORDER_SOURCES[mode](np.arange(length) - max(before, 0), max(kept, 1))
 
 
 def _framed(
