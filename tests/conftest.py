@@ -1,0 +1,41 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import workbench as wb
+from tests.support.environment import hub_file
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+HUB_FIXTURES = {"minilm", "minilm_int8", "piper"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if HUB_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.hub)
+
+
+# The models are shared by all tests: edit a copy().
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    return wb.load(hub_file("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+
+@pytest.fixture(scope="session")
+def minilm_int8():
+    return wb.load(hub_file("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"))
+
+
+@pytest.fixture(scope="session")
+def piper():
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    return wb.load(hub_file("rhasspy/piper-voices", voice))

@@ -1,0 +1,88 @@
+"""What the runtime needs from a place where kernels run."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from workbench.ir.dtypes import DType
+from workbench.ops.namespace import Array, Namespace
+from workbench.ops.registry import Kernel, Operator
+
+
+class Backend:
+    """The portable kernels on NumPy. Other backends override what they do better or differently."""
+
+    name = "numpy"
+    array_type: type = np.ndarray
+
+    def __init__(self, xp: Namespace | None = None) -> None:
+        self.xp = xp or Namespace()
+        self.host: Backend = self  # runs shape arithmetic, and whatever a device cannot
+        self.transferred_bytes = 0  # between host and device, in all
+
+    @property
+    def is_device(self) -> bool:
+        return self.host is not self
+
+    def kernel(self, operator: Operator) -> Kernel:
+        """The function to call for an operator, with the signature of its portable kernel."""
+        return operator.kernel
+
+    # Moving data. `upload` and `download` take any run-time value, sequences included.
+
+    def holds(self, dtype: DType) -> bool:
+        """Whether the backend's own arrays can have this dtype."""
+        return True
+
+    def as_array(self, data: Any) -> Array:
+        """A caller's input as an array, on whichever side it already is."""
+        if hasattr(data, "__cuda_array_interface__"):
+            return np.from_dlpack(data, device="cpu")
+        if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
+            return np.from_dlpack(data)
+        return np.asarray(data)
+
+    def upload(self, data: Any) -> Any:
+        """`data` where kernels run. A dtype that the backend lacks stays on the host."""
+        return data
+
+    def download(self, data: Any) -> Any:
+        """`data` on the host."""
+        return data
+
+    def namespace_of(self, array: Array) -> Namespace:
+        return self.host.xp if isinstance(array, np.ndarray | np.generic) else self.xp
+
+    # Running
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Kernels run inside this. A NaN or an overflow is a result here, not a warning."""
+        with np.errstate(all="ignore"):
+            yield
+
+    def guard(self, call: Callable[..., Any], subject: str) -> Callable[..., Any]:
+        """Wrap a node's call so that an error that is found later can name `subject`."""
+        return call
+
+    def raise_deferred(self) -> None:
+        """Raise any error that was put off so as not to wait for the device."""
+
+    # Timing
+
+    def synchronize(self) -> None:
+        """Wait until all work that was started is done."""
+
+    def mark(self) -> Any:
+        """A point in the backend's stream of work. Making one does not wait."""
+        return time.perf_counter()
+
+    def seconds_between(self, start: Any, end: Any) -> float:
+        return float(end - start)
+
+    def describe(self) -> dict[str, Any]:
+        """The device and its libraries, for the record of a measurement."""
+        return {}

@@ -1,0 +1,128 @@
+"""ONNX Runtime: for whole models, and for single nodes that nothing here can run."""
+
+import ctypes
+import functools
+import importlib.util
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import onnx
+
+from workbench import hooks
+from workbench.errors import BackendError, ExecutionError, WorkbenchError
+from workbench.io import to_proto
+from workbench.ir import Program
+from workbench.ir.dtypes import dtype_code, dtype_from_code, stored_bits
+
+
+def module() -> ModuleType:
+    return hooks.require("onnxruntime", "The backend 'onnxruntime'")
+
+
+def is_installed() -> bool:
+    try:
+        return importlib.util.find_spec("onnxruntime") is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def knows(domain: str, op_type: str) -> bool:
+    """Whether ONNX Runtime is installed and has this operator."""
+    return is_installed() and (domain, op_type) in _operators()
+
+
+@functools.cache
+def _operators() -> frozenset[tuple[str, str]]:
+    schemas = module().capi.onnxruntime_pybind11_state.get_all_operator_schema()
+    return frozenset((schema.domain, schema.name) for schema in schemas)
+
+
+def session_options() -> Any:
+    """Every optimization, and no logging: errors come as exceptions."""
+    options = module().SessionOptions()
+    options.log_severity_level = 4
+    return options
+
+
+class Session:
+    """A program loaded into ONNX Runtime on the CPU. `outputs` may name any of its values."""
+
+    def __init__(
+        self, program: Program, outputs: Sequence[str] | None = None, options: Any = None
+    ) -> None:
+        options = options or session_options()
+        proto = to_proto(program, sort=True)
+        declared = {info.name: info for info in proto.graph.output}
+        self.outputs = list(dict.fromkeys(declared if outputs is None else outputs))
+        proto.graph.output.extend(
+            onnx.ValueInfoProto(name=name) for name in self.outputs if name not in declared
+        )
+        with _translated(BackendError, "ONNX Runtime cannot load the model"):
+            self.native = module().InferenceSession(
+                proto.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        kinds = {info.name: info.type for info in self.native.get_outputs()}
+        self._needs_raw_outputs = any(_is_foreign_to_numpy(kinds[name]) for name in self.outputs)
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        if not self.outputs:
+            return {}
+        with _translated(ExecutionError, "ONNX Runtime failed"):
+            if self._needs_raw_outputs:
+                values = {name: _to_ort_value(data) for name, data in feeds.items()}
+                raw = self.native.run_with_ort_values(self.outputs, values)
+                results = [_from_ort_value(value) for value in raw]
+            else:
+                given = {name: _to_feed(data) for name, data in feeds.items() if data is not None}
+                results = self.native.run(self.outputs, given)
+        # An input that is also an output comes back as a view of the caller's array.
+        return {
+            name: np.array(result) if name in feeds and isinstance(result, np.ndarray) else result
+            for name, result in zip(self.outputs, results, strict=True)
+        }
+
+
+def cached_session(program: Program, outputs: Sequence[str] | None = None) -> Session:
+    key = ("onnxruntime", None if outputs is None else tuple(outputs))
+    return program.cache.get(key, lambda: Session(program, outputs))
+
+
+@contextmanager
+def _translated(error_type: type[WorkbenchError], what: str) -> Iterator[None]:
+    try:
+        yield
+    except WorkbenchError:
+        raise
+    except Exception as error:  # Its exception classes share no base.
+        raise error_type(f"{what}: {str(error).strip()}") from None
+
+
+def _is_foreign_to_numpy(ort_type: str) -> bool:
+    return any(name in ort_type for name in ("bfloat16", "float8", "float4", "int4)", "int2)"))
+
+
+def _to_feed(data: Any) -> Any:
+    is_foreign = isinstance(data, np.ndarray) and hasattr(ml_dtypes, data.dtype.name)
+    return _to_ort_value(data) if is_foreign else data
+
+
+def _to_ort_value(array: np.ndarray[Any, Any]) -> Any:
+    if stored_bits(array.dtype) < 8:
+        raise BackendError(f"ONNX Runtime's Python interface cannot take {array.dtype} inputs.")
+    bits = np.asarray(array, order="C").view(f"u{array.dtype.itemsize}")
+    return module().OrtValue.ortvalue_from_numpy_with_onnx_type(bits, dtype_code(array.dtype))
+
+
+def _from_ort_value(value: Any) -> np.ndarray[Any, Any]:
+    if not _is_foreign_to_numpy(value.data_type()):
+        return np.array(value.numpy())
+    size = value.tensor_size_in_bytes()
+    if not size:
+        return np.empty(value.shape(), dtype_from_code(value.element_type()))
+    data = ctypes.string_at(value.data_ptr(), size)
+    proto = onnx.TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=data)
+    return np.array(onnx.numpy_helper.to_array(proto))

@@ -1,0 +1,396 @@
+"""`Model`, the facade over every layer, and the functions that make or take one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import onnx
+
+import workbench.examples as bundled
+from workbench import hooks, io, runtime
+from workbench.errors import InputError
+from workbench.ir import DEFAULT_OPSET, Graph, Node, Program
+from workbench.runtime import samples
+from workbench.runtime.dims import input_dims
+from workbench.runtime.feeds import Inputs, required_inputs
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    import graphviz
+
+    from workbench.analysis import Report
+    from workbench.bench import Profile, Timings
+    from workbench.debug import Comparison, Debugger, Finding
+    from workbench.passes import Rewrite
+    from workbench.widgets.explorer import Explorer
+
+Dims = Mapping[str, int]
+Shapes = Mapping[str, Sequence[int]]
+
+
+class Model:
+    """An ONNX model to look at, run, step through, measure and change.
+
+        model = wb.load("model.onnx")
+        x = model.sample_inputs()
+        model.run(x)
+
+    `wb.Model(graph)` wraps a graph built by hand, at opset 21 unless `opset` gives a number or a
+    version for each domain. Methods that change a model return a new one that shares its weights;
+    `changes` on the new one says what they did. Only `model.graph` is edited in place.
+    """
+
+    def __init__(self, graph: Graph | Program, *, opset: int | Mapping[str, int] | None = None):
+        if isinstance(graph, Graph):
+            opsets = dict(opset) if isinstance(opset, Mapping) else {"": opset or DEFAULT_OPSET}
+            graph = Program(graph, {"": DEFAULT_OPSET, **opsets}, name=graph.name)
+        elif not isinstance(graph, Program):
+            raise InputError(f"Model wraps a Graph, not a {type(graph).__name__}. Try wb.load().")
+        self.program = graph
+        self.changes: tuple[str, ...] = ()
+        self._samples: Mapping[str, Any] = {}
+
+    @property
+    def graph(self) -> Graph:
+        """The IR. An edit takes effect at once, in this model alone."""
+        return self.program.graph
+
+    @property
+    def name(self) -> str:
+        return self.program.name
+
+    @property
+    def opsets(self) -> dict[str, int]:
+        """The version of each domain; '' is ONNX's own."""
+        return self.program.opsets
+
+    @property
+    def input_names(self) -> list[str]:
+        """The inputs that a run must be given."""
+        return [value.name for value in required_inputs(self.graph)]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [value.name for value in self.graph.outputs]
+
+    @property
+    def dims(self) -> list[str]:
+        """The names that `dims=` accepts."""
+        return input_dims(self.graph)
+
+    # Running
+
+    def sample_inputs(
+        self, dims: Dims | None = None, *, shapes: Shapes | None = None, seed: int = 0
+    ) -> dict[str, Any]:
+        """Inputs that the model accepts: token IDs in range, masks of ones, normal floats.
+
+            x = model.sample_inputs(dims={"batch_size": 1, "sequence_length": 128})
+
+        A size that is not given is 1 for a batch, 224 for the side of an image, and otherwise 16.
+        A bundled example gives real samples.
+        """
+        made = samples.sample_inputs(self.graph, dims, shapes, seed)
+        return bundled.pick_samples(self._samples, made, seed)
+
+    def run(
+        self,
+        inputs: Inputs = None,
+        *,
+        outputs: Iterable[str] | None = None,
+        backend: str = "numpy",
+        seed: int = 0,
+        on_device: bool = False,
+    ) -> dict[str, Any]:
+        """Run the model, and return its outputs by name.
+
+            model.run({"x": x})
+            model.run({"x": x}, outputs=["any/value"], backend="cupy")
+
+        `inputs` is a dictionary, an .npz file, or a bare array when there is one input. `outputs`
+        may name any values, and then only what they need is run. `backend` is "numpy", "cupy" or
+        "onnxruntime". `seed` fixes the random operators, except under ONNX Runtime. `on_device`
+        leaves a GPU's results there. The results are yours to write to.
+        """
+        return runtime.run(
+            self.program, inputs, outputs=outputs, backend=backend, seed=seed, on_device=on_device
+        )
+
+    def analyze(
+        self, inputs: Inputs = None, *, dims: Dims | None = None, shapes: Shapes | None = None
+    ) -> Report:
+        """Shapes, FLOPs and memory, without running the model.
+
+            model.analyze(dims={"batch_size": 1, "sequence_length": 128}).table(by="layer")
+
+        With nothing given, the results are formulas in the model's own dimension names. Real
+        `inputs` also settle the shapes that depend on data.
+        """
+        from workbench.analysis import analyze
+
+        return analyze(self.program, inputs, dims=dims, shapes=shapes)
+
+    def debug(
+        self,
+        inputs: Inputs = None,
+        *,
+        memory: int | str = "1GB",
+        backend: str = "numpy",
+        seed: int = 0,
+    ) -> Debugger:
+        """A debugger before the first step. It keeps at most `memory` of history.
+
+        dbg = model.debug(x)
+        dbg.run_to("/encoder/layer.3")
+        dbg.show()
+        """
+        from workbench.debug import Debugger
+
+        return Debugger(self.program, inputs, memory=memory, backend=backend, seed=seed)
+
+    def find_nan(
+        self, inputs: Inputs = None, *, backend: str = "numpy", seed: int = 0
+    ) -> Finding | None:
+        """The node where a NaN or an overflow that spoils the outputs starts, or None."""
+        from workbench.debug import find_nan
+
+        return find_nan(self.program, inputs, backend=backend, seed=seed)
+
+    def profile(
+        self, inputs: Inputs = None, *, backend: str = "numpy", budget: float = 2.0, seed: int = 0
+    ) -> Profile:
+        """The time of each node, from about `budget` seconds of repeated runs.
+
+            model.profile(x, backend="onnxruntime").table(by="layer")
+
+        Without `inputs`, it uses `sample_inputs()`.
+        """
+        from workbench.bench import profile
+
+        inputs = self.sample_inputs() if inputs is None else inputs
+        return profile(self.program, inputs, backend=backend, budget=budget, seed=seed)
+
+    # Looking
+
+    def show(self, color: Any = "family", **options: Any) -> Explorer:
+        """The explorer, a live widget.
+
+            model.show(color="flops", dims={"batch_size": 1})
+
+        `color` is "family", "flops", "parameters", "memory", a profile, a comparison or your own
+        `{name: number}`. The options are `dims`, `shapes` or `inputs` for the sizes to show,
+        `focus` for a layer or node to start at, `open` for layers to unfold, `shape_arithmetic`
+        to show those nodes too, and `height` in pixels.
+        """
+        explorer: Explorer = hooks.widgets("explorer").Explorer(self.program, color, **options)
+        return explorer
+
+    def to_svg(self, color: Any = "family", **options: Any) -> str:
+        """The picture that `show` opens with, as SVG text. It takes the same options."""
+        return str(hooks.render("picture").to_svg(self.program, color, **options))
+
+    def to_graphviz(self, color: Any = "family", **options: Any) -> graphviz.Digraph:
+        """The picture that `show` opens with, before layout. It takes the same options."""
+        return hooks.render("picture").to_graphviz(self.program, color, **options)
+
+    # Changing
+
+    def extract(
+        self,
+        layer: str | None = None,
+        *,
+        inputs: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> Model:
+        """One layer, or the part between named values, as a model of its own.
+
+        piece = model.extract("/encoder/layer.3")
+        piece.run(model.inputs_for(piece, x))
+        """
+        from workbench import passes
+
+        return self._after(passes.extract(self.program, layer, inputs=inputs, outputs=outputs))
+
+    def inputs_for(self, piece: Model, inputs: Inputs, *, seed: int = 0) -> dict[str, Any]:
+        """What an extracted piece receives when the whole model runs on `inputs`."""
+        return self.run(inputs, outputs=piece.input_names, seed=seed)
+
+    def simplify(self) -> Model:
+        """Without dead nodes, identities and repeats, with constants and batch norms folded."""
+        from workbench import passes
+
+        return self._after(passes.simplify(self.program))
+
+    def pin(self, dims: Dims | None = None, *, shapes: Shapes | None = None) -> Model:
+        """With input sizes fixed, so that `simplify` can fold the shape arithmetic away."""
+        from workbench import passes
+
+        return self._after(passes.pin(self.program, dims=dims, shapes=shapes))
+
+    def to_float16(self, *, keep: Iterable[str | Node] = (), keep_io: bool = True) -> Model:
+        """In float16, but for the nodes, layers and operator types in `keep`.
+
+        Inputs and outputs stay float32 unless `keep_io` is False.
+        """
+        from workbench import passes
+
+        return self._after(passes.to_float16(self.program, keep=keep, keep_io=keep_io))
+
+    def to_opset(self, version: int) -> Model:
+        """Converted to another version of ONNX's own operators."""
+        from workbench import passes
+
+        return self._after(passes.to_opset(self.program, version))
+
+    def copy(self) -> Model:
+        """A model whose graph can be edited without changing this one. It shares the weights."""
+        return self._sibling(self.program.copy())
+
+    def _after(self, rewrite: Rewrite) -> Model:
+        model = self._sibling(rewrite.program)
+        model.changes = rewrite.changes
+        return model
+
+    def _sibling(self, program: Program) -> Model:
+        model = Model(program)
+        model._samples = self._samples
+        return model
+
+    # Storing
+
+    def to_onnx(self) -> onnx.ModelProto:
+        """A new `ModelProto` with every weight inside it."""
+        return io.to_proto(self.program)
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        external_data: bool | None = None,
+        force: bool = False,
+    ) -> None:
+        """Write the model. A failure leaves whatever was at `path` whole.
+
+        Weights go to a second file when `external_data` says so, or when they exceed 2 GB. A
+        model that fails validation is written only with `force`.
+        """
+        io.save(self.program, path, external_data=external_data, force=force)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Model:
+        return self.copy()
+
+    def __repr__(self) -> str:
+        def typed(values: Iterable[Any]) -> str:
+            return ", ".join(f"{value.name}: {value.type or '?'}" for value in values)
+
+        inputs, outputs = typed(required_inputs(self.graph)), typed(self.graph.outputs)
+        return f"<Model {self.name!r}, {len(self.graph.nodes):,} nodes: ({inputs}) -> ({outputs})>"
+
+    def _repr_html_(self) -> str:
+        return str(hooks.render("summary").model_html(self.program))
+
+
+def load(source: str | os.PathLike[str] | bytes | onnx.ModelProto) -> Model:
+    """Open a model from a path, "hf://owner/repo/file", bytes or a `ModelProto`.
+
+    The format is told from the content. External weights are read when they are first used.
+    """
+    return Model(io.load(source))
+
+
+def parse(text: str) -> Model:
+    """Make a model from ONNX's text syntax.
+
+    wb.parse("double (float[N] x) => (float[N] y) { y = Add(x, x) }")
+    """
+    return Model(io.parse(text))
+
+
+def examples() -> list[str]:
+    """The names that `example` accepts."""
+    return list(bundled.NAMES)
+
+
+def example(name: str) -> Model:
+    """A small bundled model, such as "digits". Its `sample_inputs()` are real ones."""
+    model = load(bundled.model_path(name))
+    model._samples = bundled.stored_samples(name)
+    return model
+
+
+def compare(
+    model: Model,
+    other: Model | str,
+    inputs: Inputs = None,
+    *,
+    backend: str = "numpy",
+    mapping: Mapping[str, str] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    seed: int = 0,
+    executor: Executor | None = None,
+) -> Comparison:
+    """Find the node that makes two models, or one model on two backends, disagree.
+
+        diff = wb.compare(model, model.to_float16(), x)
+        diff.first_divergence, diff.worst
+
+    `model` runs on `backend`, and `other` is a model or the name of a second backend. `inputs` is
+    one feed, an .npz file or an iterable of feeds, which `executor` can spread over workers;
+    without it, `sample_inputs()` is used. Values are aligned by name, or by `mapping` from the
+    names in `model` to those in `other`. The default tolerances follow the dtype.
+    """
+    from workbench import debug
+
+    return debug.compare(
+        _program_of(model),
+        other if isinstance(other, str) else _program_of(other),
+        model.sample_inputs(seed=seed) if inputs is None else inputs,
+        backend=backend,
+        mapping=mapping,
+        rtol=rtol,
+        atol=atol,
+        seed=seed,
+        executor=executor,
+    )
+
+
+def sweep(
+    subject: Model | Callable[..., Any] | Mapping[str, Callable[..., Any]],
+    dims: Mapping[str, Any] | None = None,
+    *,
+    backends: Sequence[str] = ("numpy",),
+    setup: Callable[..., Any] | None = None,
+    budget: float = 0.5,
+    executor: Executor | None = None,
+    background: bool = False,
+) -> Timings:
+    """Time a model, or your own functions, at every point of a grid.
+
+        wb.sweep(model, dims={"batch_size": 1, "sequence_length": [32, 128, 512]}).plot()
+        wb.sweep({"sort": np.sort}, {"n": [10**3, 10**6]}, setup=lambda n: np.random.rand(n))
+
+    A function is called with each point as keywords, or with what `setup` makes from the point
+    outside the clock. Each point gets about `budget` seconds, here or on `executor`. With
+    `background`, the result comes at once and fills in, as its `show()` does.
+    """
+    from workbench import bench
+
+    return bench.sweep(
+        subject.program if isinstance(subject, Model) else subject,
+        dims,
+        backends=backends,
+        setup=setup,
+        budget=budget,
+        executor=executor,
+        background=background,
+    )
+
+
+def _program_of(model: Model) -> Program:
+    if not isinstance(model, Model):
+        raise InputError(f"Expected a Model, but got a {type(model).__name__}. Try wb.load().")
+    return model.program

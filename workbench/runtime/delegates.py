@@ -1,0 +1,145 @@
+"""Nodes without a kernel: run through their ONNX function body, or by ONNX Runtime.
+
+Either way the node is one step. What runs depends on the types of its inputs, so it is prepared
+at the first call with each.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from workbench.backends import Backend, onnxruntime
+from workbench.errors import ExecutionError, KernelError
+from workbench.io.reader import function_from_proto
+from workbench.io.writer import node_to_proto, type_to_proto
+from workbench.ir import Graph, MapType, Node, Program, TensorType, ValueType
+from workbench.ir.cache import Cache
+from workbench.ir.schemas import attribute_defaults, find_schema
+from workbench.ir.types import type_of
+from workbench.runtime.execution import Execution
+from workbench.runtime.plan import Plan
+
+
+def has_function_body(node: Node, opset: int) -> bool:
+    schema = find_schema(node.domain, node.op_type, opset)
+    return schema is not None and bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+
+
+def function_body(
+    node: Node, attributes: Mapping[str, Any], opset: int, types: Sequence[ValueType | None]
+) -> tuple[Program, dict[str, Any]]:
+    """The graph that defines the node's operator, and the attributes to run it with."""
+    schema: Any = find_schema(node.domain, node.op_type, opset)
+    arguments = {**attribute_defaults(node.domain, node.op_type, opset), **attributes}
+    dependent = schema.has_context_dependent_function
+    versions = (
+        schema.context_dependent_function_opset_versions
+        if dependent
+        else schema.function_opset_versions
+    )
+    version = max((known for known in versions if known <= opset), default=min(versions))
+    if dependent:
+        protos = [onnx.TypeProto() if item is None else type_to_proto(item) for item in types]
+        body = schema.get_context_dependent_function_with_opset_version(
+            version,
+            node_to_proto(node, arguments).SerializeToString(),
+            [proto.SerializeToString() for proto in protos],
+        )
+    else:
+        body = schema.get_function_with_opset_version(version)
+    if not body:
+        raise KernelError("has no definition for these attributes and input types")
+    function = function_from_proto(onnx.FunctionProto.FromString(body))
+    return Program(function.graph, {node.domain: version, **function.opsets}), arguments
+
+
+class FunctionBody:
+    """The call of a node whose schema defines it in terms of other operators."""
+
+    def __init__(
+        self,
+        node: Node,
+        attributes: Mapping[str, Any],
+        opset: int,
+        plan: Callable[[Program, Mapping[str, Any]], Plan],
+    ) -> None:
+        self._prepare = lambda types: plan(*function_body(node, attributes, opset, types))
+        self._plans = Cache()
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        types = tuple(None if data is None else type_of(data) for data in inputs)
+        plan = self._plans.get(types, lambda: self._prepare(types))
+        feeds = {**dict.fromkeys(plan.inputs), **dict(zip(plan.inputs, inputs, strict=False))}
+        execution = Execution(plan, feeds)
+        try:
+            execution.advance()
+        except ExecutionError as error:
+            reason = str(error).partition(" model.debug")[0]
+            raise KernelError(f"failed inside its definition, where {reason}") from None
+        return tuple(execution.outputs())
+
+
+class ForeignNode:
+    """The call of a node that runs alone in ONNX Runtime."""
+
+    def __init__(
+        self, node: Node, attributes: Mapping[str, Any], opsets: Mapping[str, int], backend: Backend
+    ) -> None:
+        self._node, self._attributes, self._backend = node, attributes, backend
+        self._opsets = {node.domain: 1, **opsets}
+        self._sessions = Cache()
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        inputs = tuple(map(self._backend.download, inputs))
+        # Weights go into the session, since some of its kernels insist on constants.
+        weights = {
+            slot: value.tensor
+            for slot, value in enumerate(self._node.inputs)
+            if value and value.tensor and self._backend.host.xp.is_constant(inputs[slot])
+        }
+        feeds = {
+            f"input{slot}": data
+            for slot, data in enumerate(inputs)
+            if data is not None and slot not in weights
+        }
+        types = {name: _open_type(data) for name, data in feeds.items()}
+        key: Hashable = tuple(types.items())
+        session = self._sessions.get(key, lambda: self._session(types, weights))
+        results = session.run(feeds)
+        return tuple(results.get(f"output{slot}") for slot in range(len(self._node.outputs)))
+
+    def _session(
+        self, types: Mapping[str, ValueType], weights: Mapping[int, Any]
+    ) -> onnxruntime.Session:
+        graph, node = Graph(), self._node
+        values = {name: graph.add_input(name, type) for name, type in types.items()}
+        for slot, tensor in weights.items():
+            values[f"input{slot}"] = graph.add_initializer(f"input{slot}", tensor)
+        alone = graph.add_node(
+            node.op_type,
+            [values.get(f"input{slot}") for slot in range(len(node.inputs))],
+            domain=node.domain,
+            outputs=[value and f"output{slot}" for slot, value in enumerate(node.outputs)],
+            attributes={
+                name: item.copy() if isinstance(item, Graph) else item
+                for name, item in self._attributes.items()
+            },
+        )
+        options = onnxruntime.session_options()
+        # A model may have a session for each of many nodes; their idle threads must not spin.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.enable_cpu_mem_arena = False
+        outputs = [value.name for value in alone.results]
+        return onnxruntime.Session(Program(graph, self._opsets), outputs, options)
+
+
+def _open_type(data: Any) -> ValueType:
+    """The type of `data` with its sizes left open, so that one session serves them all."""
+    if isinstance(data, np.ndarray):
+        return TensorType(data.dtype, (None,) * data.ndim)
+    if isinstance(data, dict):
+        key = np.dtype(object if isinstance(next(iter(data), ""), str) else np.int64)
+        return MapType(key, TensorType(np.dtype(np.float32), ()))
+    return type_of(data)

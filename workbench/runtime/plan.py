@@ -1,0 +1,94 @@
+"""A plan: a graph's nodes in order, each bound to the function that computes it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from workbench.backends import Backend
+from workbench.ir import Graph, Node, Value
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One node, ready to run. It has either a `call` or a `control`."""
+
+    node: Node
+    label: str
+    inputs: tuple[Value | None, ...]
+    outputs: tuple[Value | None, ...]
+    call: Callable[..., Any] | None = None  # takes the inputs, and `rng=` when `random`
+    control: Control | None = None
+    runs_on: str = "numpy"  # a backend's name; 'onnxruntime' marks a foreign operator
+    random: bool = False
+    frees: tuple[Value, ...] = ()  # the values that no later step reads
+
+
+class Constants(dict[Value | None, Any]):
+    """The arrays of initializers, read on first use, and of values that were folded.
+
+    They stay on the host. A device keeps its own copy of each one that it has read.
+    """
+
+    def __init__(self, host: Backend) -> None:
+        super().__init__({None: None})
+        self._host = host
+
+    def __missing__(self, value: Value) -> Any:
+        if value.tensor is None:
+            raise KeyError(value)
+        array = self[value] = value.tensor.numpy()
+        self._host.xp.mark_constant(array)
+        return array
+
+
+@dataclass(eq=False)
+class Plan:
+    """How to run one graph. It holds no state of any run, so threads may share it."""
+
+    graph: Graph
+    backend: Backend
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    steps: list[Step]
+    constants: Constants
+    folded: tuple[Node, ...] = ()  # computed once, when the plan was built
+    device_inputs: frozenset[Value] = frozenset()  # uploaded when a run starts
+
+
+class Enter(NamedTuple):
+    """Run `plan` on `arguments` in a new frame."""
+
+    plan: Plan
+    arguments: Sequence[Any]
+
+
+class Control(ABC):
+    """A node that runs other graphs: If, Loop, Scan, SequenceMap or a function call."""
+
+    repeats = False  # Its frames are numbered in paths: loop[3].
+
+    @property
+    @abstractmethod
+    def plans(self) -> Sequence[Plan]:
+        """Every plan that it may enter."""
+
+    @abstractmethod
+    def advance(
+        self,
+        inputs: Sequence[Any],
+        finished: int,
+        results: Sequence[Any],
+        collected: Sequence[tuple[Any, ...]],
+    ) -> Enter | list[Any]:
+        """The next frame to enter, or else the node's outputs. It changes nothing.
+
+        `finished` frames have run so far. `results` are the outputs of the last, and `collected`
+        has what `collect` kept from each.
+        """
+
+    def collect(self, results: Sequence[Any]) -> tuple[Any, ...]:
+        """The part of a frame's outputs that is needed when all frames have run."""
+        return ()

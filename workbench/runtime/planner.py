@@ -1,0 +1,227 @@
+"""Build plans: choose and bind a function for every node, and find every fault beforehand."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.backends import ONNXRUNTIME, Backend, get_backend, onnxruntime
+from workbench.errors import (
+    GraphError,
+    InputError,
+    UnsupportedOperatorError,
+    WorkbenchWarning,
+    listing,
+)
+from workbench.ir import AttributeRef, Function, Graph, Node, Program, Value
+from workbench.ir.liveness import last_uses
+from workbench.ir.order import ancestors, topological_order
+from workbench.ir.schemas import opset_of
+from workbench.ir.validation import find_faults, summarize
+from workbench.ops import registry
+from workbench.ops.binding import Binding
+from workbench.runtime import delegates, folding, legacy, placement
+from workbench.runtime.control import CONTROL_FLOW, Call, control_for
+from workbench.runtime.plan import Constants, Plan, Step
+
+NEWEST_OPSET = 29
+"""The newest opset whose operators have been reviewed."""
+
+
+def build_plan(
+    program: Program,
+    outputs: Sequence[str] | None = None,
+    backend: str | Backend = "numpy",
+    *,
+    fold: bool = False,
+) -> Plan:
+    """The plan that computes the named values, or else runs every node. It is cached.
+
+    With `fold`, nodes that read only constants run now, and are no steps of the plan.
+    """
+    device = get_backend(backend)
+    names = None if outputs is None else tuple(outputs)
+
+    def build() -> Plan:
+        wanted = None if names is None else find_outputs(program.graph, names)
+        return Planner(program, device, fold).plan_program(wanted)
+
+    return program.cache.get(("plan", names, device, fold, registry().version), build)
+
+
+def find_outputs(graph: Graph, names: Sequence[str]) -> list[Value]:
+    values = [graph.value(name) for name in names]
+    if inner := [value.name for value in values if value.graph is not graph]:
+        raise InputError(
+            f"{listing(inner)} exists only inside a subgraph, so a run cannot return it. "
+            "Read it with model.debug(inputs)."
+        )
+    return values
+
+
+def runs_on_onnxruntime(program: Program, node: Node) -> bool:
+    """Whether the node is a foreign one that is handed to ONNX Runtime."""
+    return not has_kernel(program, node) and onnxruntime.knows(node.domain, node.op_type)
+
+
+def has_kernel(program: Program, node: Node) -> bool:
+    """Whether the workbench runs the node itself: by a kernel, a frame or a function body."""
+    opset = opset_of(node, program.opsets_of(node.graph or program.graph))
+    return (
+        registry().find(node.domain, node.op_type, opset) is not None
+        or program.function_for(node) is not None
+        or (not node.domain and node.op_type in CONTROL_FLOW)
+        or delegates.has_function_body(node, opset)
+    )
+
+
+class Planner:
+    """Plans one program's graphs for one backend."""
+
+    def __init__(self, program: Program, backend: Backend, fold: bool = False) -> None:
+        self.program, self.backend = program, backend
+        self._folder = folding.Folder(backend, enabled=fold)
+        self._unsupported: dict[str, list[Node]] = defaultdict(list)
+        self._function_plans: dict[Hashable, Plan] = {}
+        self._callers: list[Function] = []
+
+    def plan_program(
+        self, outputs: Sequence[Value] | None = None, arguments: Mapping[str, Any] | None = None
+    ) -> Plan:
+        """`arguments` are the attributes of the call, when the main graph is a function's body."""
+        if faults := [fault for graph in self.program.top_graphs() for fault in find_faults(graph)]:
+            raise GraphError(summarize(faults))
+        if (opset := self.program.opsets.get("", 0)) > NEWEST_OPSET:
+            warnings.warn(
+                f"The model has opset {opset}, but the newest known here is {NEWEST_OPSET}. "
+                f"Its operators run with the meaning that they have in opset {NEWEST_OPSET}.",
+                WorkbenchWarning,
+                stacklevel=2,
+            )
+        plan = self._plan(self.program.graph, arguments or {}, outputs)
+        if self._unsupported:
+            raise UnsupportedOperatorError(_describe_unsupported(self._unsupported))
+        return plan
+
+    def _plan(
+        self, graph: Graph, arguments: Mapping[str, Any], outputs: Sequence[Value] | None = None
+    ) -> Plan:
+        order: Sequence[Node] = topological_order(graph)
+        inputs = graph.inputs
+        if outputs is not None:
+            needed = ancestors(outputs)
+            order = [node for node in order if node in needed]
+            read = {*outputs, *(value for node in order for value in node.operands)}
+            inputs = tuple(value for value in inputs if value in read)
+        labels, opsets = self.program.labels(), self.program.opsets_of(graph)
+        steps = [
+            Step(node, labels.get(node, node.name), node.inputs, node.outputs) for node in order
+        ]
+        bindings = {
+            step: binding
+            for step in steps
+            if (binding := self._resolve(step, opsets, arguments)) is not None
+        }
+        plan = Plan(
+            graph,
+            self.backend,
+            inputs,
+            tuple(graph.outputs if outputs is None else outputs),
+            steps,
+            Constants(self.backend.host),
+        )
+        constant = folding.constant_steps(bindings)
+        placement.place(plan, bindings, constant)
+        if not self._unsupported:
+            self._folder.fold(plan, constant)
+        _schedule_frees(plan)
+        return plan
+
+    def _resolve(
+        self, step: Step, opsets: Mapping[str, int], arguments: Mapping[str, Any]
+    ) -> Binding | None:
+        """Give the step its control or its delegate, or else return its kernel's binding."""
+        node = step.node
+        opset = opset_of(node, opsets)
+        attributes = _resolved_attributes(node, arguments)
+        operator = registry().find(node.domain, node.op_type, opset)
+        function = self.program.function_for(node)
+        if operator is not None and (operator.custom or function is None):
+            binding = legacy.bind_any_opset(operator, node, attributes, opset)
+            for setting in binding.settings.values():
+                if isinstance(setting, np.ndarray):
+                    self.backend.host.xp.mark_constant(setting)
+            return binding
+        step.runs_on = self.backend.name
+        if function is not None:
+            step.control = Call(self._plan_call(node, function, attributes))
+        elif not node.domain and node.op_type in CONTROL_FLOW:
+            step.control = control_for(node, attributes, opset, lambda g: self._plan(g, arguments))
+        elif delegates.has_function_body(node, opset):
+            step.call = delegates.FunctionBody(node, attributes, opset, self._plan_body())
+        elif onnxruntime.knows(node.domain, node.op_type):
+            step.call = delegates.ForeignNode(node, attributes, opsets, self.backend)
+            step.runs_on = ONNXRUNTIME
+        else:
+            self._unsupported[f"{node.domain}.{node.op_type}".lstrip(".")].append(node)
+        return None
+
+    def _plan_call(self, node: Node, function: Function, given: Mapping[str, Any]) -> Plan:
+        if function in self._callers:
+            names = listing([*(caller.name for caller in self._callers), function.name])
+            raise GraphError(f"Functions may not call themselves, but these do: {names}.")
+        for role in ("inputs", "outputs"):
+            has, allowed = len(getattr(node, role)), len(getattr(function.graph, role))
+            if has > allowed:
+                raise GraphError(f"{node} has {has} {role}, but its function has {allowed}.")
+        arguments = {**function.attributes, **given}
+        key = (function, *arguments.items())
+        if key not in self._function_plans:
+            self._callers.append(function)
+            self._function_plans[key] = self._plan(function.graph, arguments)
+            self._callers.pop()
+        return self._function_plans[key]
+
+    def _plan_body(self) -> Callable[[Program, Mapping[str, Any]], Plan]:
+        backend = self.backend
+        return lambda body, arguments: Planner(body, backend, True).plan_program(None, arguments)
+
+
+def _resolved_attributes(node: Node, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A reference to an attribute that the call leaves out is as if it were not there."""
+    resolved = {
+        name: arguments.get(item.name) if isinstance(item, AttributeRef) else item
+        for name, item in node.attributes.items()
+    }
+    return {name: item for name, item in resolved.items() if item is not None}
+
+
+def _schedule_frees(plan: Plan) -> None:
+    order = [step.node for step in plan.steps]
+    keep = [*plan.outputs, *filter(None, plan.constants)]
+    for step, dying in zip(plan.steps, last_uses(order, keep), strict=True):
+        step.frees = tuple(dying)
+
+
+def _describe_unsupported(unsupported: Mapping[str, Sequence[Node]]) -> str:
+    lines = [
+        f"  {name}, in {len(nodes)} node{'s' * (len(nodes) > 1)} such as {nodes[0]}"
+        for name, nodes in sorted(unsupported.items())
+    ]
+    first = next(iter(unsupported.values()))[0]
+    domain = f", domain={first.domain!r}" if first.domain else ""
+    other_way = (
+        "The installed onnxruntime, which runs foreign operators, does not have them either."
+        if onnxruntime.is_installed()
+        else "Or let ONNX Runtime run those that it has: pip install onnxruntime"
+    )
+    return "\n".join(
+        [
+            "The model uses operators that have no kernel:",
+            *lines,
+            f"Write each one with @wb.register_op({first.op_type!r}{domain}).",
+            other_way,
+        ]
+    )
