@@ -13,7 +13,7 @@ from workbench.ir import Graph, Value
 
 def declare_graph(graph: Graph, proto: onnx.GraphProto) -> None:
     """Bring the declarations in a graph's shell up to date."""
-    if is_unedited(graph) and not graph.captures:
+    if is_unedited(graph) and not graph.extras.is_function and not graph.captures:
         return
     everywhere = _by_name([*proto.input, *proto.output, *proto.value_info])
     for field, values in ((proto.input, graph.inputs), (proto.output, graph.outputs)):

@@ -5,10 +5,14 @@ They are read, never mapped: a mapped file that an exporter truncates kills the 
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
+import sys
 import threading
+import time
 import weakref
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO, NamedTuple
 
@@ -20,6 +24,7 @@ from workbench.errors import LoadError
 # An open file outlives being replaced or deleted, so its model keeps the old weights. Windows
 # would refuse the replacement instead, and a file per tensor would use up the descriptors.
 _FILES_HELD_OPEN = 0 if os.name == "nt" else 8
+_CLOCK_TICK_SECONDS = 0.02
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -48,11 +53,17 @@ class DataFile:
             if not stat.S_ISREG(status.st_mode):
                 raise LoadError(f"The model's weights are said to be in '{path}', not a file.")
             self._stamp = _Stamp.of(status)
+            if abs(time.time() - status.st_mtime) < _CLOCK_TICK_SECONDS:
+                time.sleep(_CLOCK_TICK_SECONDS)  # A rewrite within the tick would leave no trace.
             if hold_open:
                 self._file = path.open("rb", buffering=0)
                 weakref.finalize(self, self._file.close)
         except OSError:
             pass  # The graph is of use without its weights. Reading one reports the cause.
+
+    @property
+    def is_held_open(self) -> bool:
+        return self._file is not None
 
     def __getstate__(self) -> dict[str, Any]:
         return {"path": self.path, "_stamp": self._stamp, "_file": None}
@@ -78,10 +89,9 @@ class DataFile:
                 f"Cannot read the model's weights from '{self.path}': {error.strerror}."
             ) from None
 
-    def _read_from(self, file: Any, offset: int, length: int) -> NDArray[np.uint8]:
+    def _read_from(self, file: BinaryIO, offset: int, length: int) -> NDArray[np.uint8]:
         size = self._unchanged_size(file)
-        file.seek(0)
-        if size < 1024 and file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+        if size < 1024 and _read_at(file, 0, size).tobytes().startswith(_LFS_POINTER):
             raise LoadError(
                 f"'{self.path}' is a Git LFS pointer, not the model's weights. "
                 "Run `git lfs pull` in its repository, then reload the model."
@@ -91,11 +101,7 @@ class DataFile:
                 f"'{self.path}' is truncated: it has {size:,} bytes, but a weight ends at byte "
                 f"{offset + length:,}. Download or export it again, then reload the model."
             )
-        data = np.empty(length, np.uint8)
-        file.seek(offset)
-        done = 0
-        while done < length and (count := file.readinto(data[done:].data)):
-            done += count
+        data = _read_at(file, offset, length)
         self._unchanged_size(file)
         return data
 
@@ -110,35 +116,66 @@ class DataFile:
 
 
 class DataFolder:
-    """The folder of one model, which its data locations may not leave."""
+    """The folder of one model, which its data locations may not leave.
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
+    `fetch(location)` is called once for each data file, before the file is looked for.
+    """
+
+    def __init__(self, folder: Path, fetch: Callable[[str], None] | None = None) -> None:
+        self._folders = [folder.resolve()]
+        self._fetch = fetch
         self._files: dict[str, DataFile] = {}
+
+    @classmethod
+    def of_model(cls, path: Path, fetch: Callable[[str], None] | None = None) -> DataFolder:
+        """When the model's file is a link, its data may lie beside the link or the real file."""
+        data = cls(path.parent, fetch)
+        data._folders.append(path.resolve().parent)
+        return data
 
     def file(self, location: str) -> DataFile:
         if location not in self._files:
-            hold_open = len(self._files) < _FILES_HELD_OPEN
-            self._files[location] = DataFile(self._checked(location), hold_open=hold_open)
+            if self._fetch is not None:
+                self._fetch(location)
+            holders = (folder for folder in self._folders if os.path.lexists(folder / location))
+            path = _checked_path(next(holders, self._folders[0]), location)
+            self._files[location] = DataFile(path, hold_open=len(self._files) < _FILES_HELD_OPEN)
         return self._files[location]
 
-    def _checked(self, location: str) -> Path:
-        path = self._folder / check_location(location)
-        target = Path(os.path.realpath(path))
-        if not target.is_relative_to(self._folder) and target.parent not in self._cache_blobs():
-            raise LoadError(
-                f"The external data location {location!r} is refused: it is a link that leaves "
-                f"the model's folder, for '{target}'. Copy or hard-link the file there instead."
-            )
-        return path
 
-    def _cache_blobs(self) -> list[Path]:
-        """In the Hugging Face cache, `<repo>/snapshots/<commit>/` links to `<repo>/blobs/`."""
-        return [
-            parent.parent / "blobs"
-            for parent in self._folder.parents
-            if parent.name == "snapshots" and "--" in parent.parent.name
-        ]
+def _checked_path(folder: Path, location: str) -> Path:
+    path = Path(os.path.normpath(folder / location))
+    target = Path(os.path.realpath(path))
+    if not any(map(target.is_relative_to, [folder, *_cache_blobs(folder)])):
+        raise LoadError(
+            f"The external data location {location!r} is refused: it is a link that leaves "
+            f"the model's folder, for '{target}'. Copy or hard-link the file there instead."
+        )
+    return path
+
+
+def _cache_blobs(folder: Path) -> list[Path]:
+    """In the Hugging Face cache, `<cache>/<repo>/snapshots/<commit>/` links to the blobs.
+
+    Those are in `<repo>/blobs/`, or in `<cache>/blobs/` when repositories share them.
+    """
+    repos = [parent.parent for parent in folder.parents if parent.name == "snapshots"]
+    return [root / "blobs" for repo in repos if "--" in repo.name for root in (repo, repo.parent)]
+
+
+def _read_at(file: Any, offset: int, length: int) -> NDArray[np.uint8]:
+    data = np.empty(length, np.uint8)
+    done = 0
+    while done < length:
+        if sys.platform == "linux":  # Forked workers share the file's position: leave it alone.
+            count = os.preadv(file.fileno(), [data[done:].data], offset + done)
+        else:
+            file.seek(offset + done)
+            count = file.readinto(data[done:].data)
+        if not count:
+            raise OSError(errno.EIO, "it was cut short while being read, so reload the model")
+        done += count
+    return data
 
 
 def check_location(location: str) -> str:

@@ -5,6 +5,7 @@ The reader stores each message, less the parts that the IR holds, as a serialize
 explicit defaults, repeated keys, text that is not UTF-8, and fields newer than the installed onnx.
 """
 
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -22,13 +23,16 @@ class GraphOrigin(NamedTuple):
     """A graph or function body as it was loaded."""
 
     shell: bytes
+    is_function: bool
+    graph: weakref.ref[Graph]  # Copies share this record, and count their own versions.
     version: int
     names: frozenset[str]
 
 
 def is_unedited(graph: Graph) -> bool:
     """True for a graph that is still as its file had it."""
-    return graph.extras is not None and graph.extras.version == graph.version
+    origin = graph.extras
+    return origin is not None and origin.graph() is graph and origin.version == graph.version
 
 
 def text(field: str | bytes) -> str:

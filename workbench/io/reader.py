@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import os
+import weakref
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,7 +25,7 @@ from workbench.io.fields import (
     text,
     texts,
 )
-from workbench.io.tensors import SparseTensor, read_tensor
+from workbench.io.tensors import ExternalTensor, SparseTensor, read_tensor
 from workbench.io.value_types import type_from_proto
 from workbench.ir import AttributeRef, Function, Graph, Program, Value
 
@@ -39,7 +40,9 @@ M = TypeVar("M", bound=Message)
 
 def from_proto(proto: onnx.ModelProto, folder: str | os.PathLike[str] | None = None) -> Program:
     """Read a message, which stays the caller's own. Its external data lies in `folder`."""
-    return take_program(_copy(proto), None if folder is None else Path(folder))
+    if not proto.HasField("graph"):
+        raise LoadError("The ModelProto has no graph. Its file may be empty or truncated.")
+    return take_program(_copy(proto), None if folder is None else DataFolder(Path(folder)))
 
 
 def function_from_proto(proto: onnx.FunctionProto) -> Function:
@@ -47,11 +50,11 @@ def function_from_proto(proto: onnx.FunctionProto) -> Function:
     return _take_function(_copy(proto), None)
 
 
-def take_program(proto: onnx.ModelProto, folder: Path | None) -> Program:
+def take_program(proto: onnx.ModelProto, data: DataFolder | None) -> Program:
     """Read a message and empty it. Nothing refers to it afterwards, so its memory is freed."""
-    data = None if folder is None else DataFolder(folder)
     graph = _GraphReader(data).take_graph(proto.graph)
     functions = [_take_function(function, data) for function in proto.functions]
+    _inline_training_data(proto, data)
     proto.ClearField("graph")
     proto.ClearField("functions")
     program = Program(
@@ -115,7 +118,11 @@ class _GraphReader:
         graph.name, graph.doc = text(proto.name), text(proto.doc_string)
         graph.metadata = read_metadata(proto)
         graph.extras = GraphOrigin(
-            proto.SerializeToString(), graph.version, frozenset(self._values)
+            proto.SerializeToString(),
+            isinstance(proto, onnx.FunctionProto),
+            weakref.ref(graph),
+            graph.version,
+            frozenset(self._values),
         )
         return graph
 
@@ -205,6 +212,14 @@ def _take_function(proto: onnx.FunctionProto, data: DataFolder | None) -> Functi
     graph = reader.take_body(proto)
     opsets, overload = read_opsets(proto), text(proto.overload)
     return Function(graph.name, read_domain(proto), graph, opsets, defaults, overload)
+
+
+def _inline_training_data(proto: onnx.ModelProto, data: DataFolder | None) -> None:
+    """Training graphs only ride along, so they must not refer to a file that a save replaces."""
+    for info in proto.training_info:
+        for tensor in (*info.initialization.initializer, *info.algorithm.initializer):
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                tensor.raw_data = bytes(ExternalTensor(tensor, data).fetch())
 
 
 def _check_calls(program: Program) -> None:

@@ -1,11 +1,32 @@
 """Save a model."""
 
+import gzip
 import os
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import BinaryIO
 
 import onnx
+from google.protobuf.message import EncodeError
 
+from workbench.errors import GraphError, InputError, LoadError, SaveError
+from workbench.io.checking import check
+from workbench.io.formats import MAX_FILE_BYTES
+from workbench.io.replacing import Replacement
+from workbench.io.tensors import (
+    ExternalTensor,
+    ListedTensor,
+    all_tensors,
+    point_to,
+    raw_bytes,
+)
 from workbench.io.writer import to_proto
-from workbench.ir import Program
+from workbench.ir import Program, Tensor
+
+MAX_INLINE_BYTES = 2 * 10**9
+"""The weights that one file may hold. The rest of protobuf's 2 GiB is left for the graph."""
+
+_SMALLEST_EXTERNAL_BYTES = 1024  # Shapes and axes stay inline, where shape inference reads them.
 
 
 def save(
@@ -15,6 +36,129 @@ def save(
     external_data: bool | None = None,
     force: bool = False,
 ) -> None:
-    if not force:
-        program.graph.validate()
-    onnx.save(to_proto(program), path, save_as_external_data=bool(external_data))
+    """Write a model's file, and its data file if it needs one. A failure leaves the old ones.
+
+    With `external_data=None` each weight stays inline or external as it was loaded, unless the
+    file would pass 2 GB. `force` saves a model that fails validation.
+    """
+    target = _checked_target(path)
+    tensors = all_tensors(program)
+    goes_outside = _placement(tensors, external_data)
+    try:
+        if not force:
+            check(program)
+        replacement = Replacement(target)
+        try:
+            _keep_readable(tensors, replacement.old_data)
+            if any(map(goes_outside, tensors)):
+                _save_with_data(program, replacement, goes_outside)
+            else:
+                replacement.commit(_serialize(to_proto(program), target))
+        finally:
+            replacement.discard()
+    except GraphError as error:
+        advice = "" if force else "\nTo save it anyway, pass force=True."
+        raise SaveError(f"The model is invalid, so it was not saved. {error}{advice}") from None
+    except LoadError as error:
+        raise SaveError(f"'{target}' was not saved. {error}") from None
+    except OSError as error:
+        raise SaveError(
+            f"Cannot write '{target}': {error.strerror or error}. What was there is unchanged."
+        ) from None
+
+
+class _DataWriter:
+    """A `WeightHook` that streams weights into a file, one at a time."""
+
+    def __init__(self, file: BinaryIO, goes_outside: Callable[[Tensor], bool]) -> None:
+        self._file = file
+        self._goes_outside = goes_outside
+        self._offsets: dict[Hashable, int] = {}
+        self._locations: list[onnx.StringStringEntryProto] = []
+
+    def __call__(self, tensor: Tensor, proto: onnx.TensorProto) -> bool:
+        if not self._goes_outside(tensor):
+            return False
+        is_external = isinstance(tensor, ExternalTensor)
+        key = (tensor.file, tensor.offset, tensor.nbytes) if is_external else tensor
+        if key not in self._offsets:  # Tied weights are written once.
+            self._file.write(bytes(-self._file.tell() % tensor.dtype.itemsize))
+            self._offsets[key] = self._file.tell()
+            self._file.write(memoryview(raw_bytes(tensor)))
+        point_to(proto, "", self._offsets[key], tensor.nbytes)
+        self._locations.append(proto.external_data[0])
+        return True
+
+    def name_file(self, location: str) -> None:
+        for entry in self._locations:
+            entry.value = location
+
+
+def _save_with_data(
+    program: Program, replacement: Replacement, goes_outside: Callable[[Tensor], bool]
+) -> None:
+    with replacement.temporary("data") as file:
+        weights = _DataWriter(file, goes_outside)
+        proto = to_proto(program, weight=weights)
+
+    def content_for(location: str) -> bytes:
+        weights.name_file(location)
+        return _serialize(proto, replacement.path)
+
+    replacement.commit_with_data(Path(file.name), content_for)
+
+
+def _checked_target(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
+        raise InputError(f"Give a path to save to, not {path!r}. For a message, use to_onnx().")
+    target = Path(os.path.expanduser(path))
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise SaveError(f"'{target}' is a folder or a device. Give a name such as 'model.onnx'.")
+    if not os.path.isdir(target.parent):
+        raise SaveError(f"Cannot write '{target}': the folder '{target.parent}' does not exist.")
+    if os.path.exists(target) and not os.access(target, os.W_OK):
+        raise SaveError(f"Cannot write '{target}': it is read-only.")
+    return target.parent.resolve() / target.name
+
+
+def _placement(tensors: list[Tensor], external_data: bool | None) -> Callable[[Tensor], bool]:
+    """The test for whether a weight goes into the data file."""
+
+    def was_external(tensor: Tensor) -> bool:
+        return external_data is None and isinstance(tensor, ExternalTensor)
+
+    def is_large(tensor: Tensor) -> bool:
+        return tensor.nbytes >= _SMALLEST_EXTERNAL_BYTES and tensor.dtype.kind != "O"
+
+    inline_bytes = sum(_inline_size(tensor) for tensor in tensors if not was_external(tensor))
+    if not external_data and inline_bytes <= MAX_INLINE_BYTES:
+        return was_external
+    if external_data is False:
+        raise SaveError("The weights take over 2 GB, too much for one file. Drop external_data.")
+    return lambda tensor: is_large(tensor) or was_external(tensor)
+
+
+def _inline_size(tensor: Tensor) -> int:
+    return len(tensor.shell) if isinstance(tensor, ListedTensor) else tensor.nbytes
+
+
+def _keep_readable(tensors: list[Tensor], doomed: set[Path]) -> None:
+    """Read the weights whose files this save replaces, unless those are held open."""
+    for tensor in tensors:
+        file = tensor.file if isinstance(tensor, ExternalTensor) else None
+        if file is not None and not file.is_held_open and file.path in doomed:
+            tensor.numpy()
+
+
+def _serialize(proto: onnx.ModelProto, path: Path) -> bytes:
+    """The extension picks the format, as it does for `onnx.load`."""
+    formats = onnx.serialization.registry
+    extension = Path(path.name.removesuffix(".gz")).suffix
+    serializer = formats.get(formats.get_format_from_file_extension(extension) or "protobuf")
+    try:
+        content: bytes = serializer.serialize_proto(proto)
+    except (EncodeError, ValueError) as error:
+        raise SaveError(f"'{path}' was not saved: {error}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise SaveError(f"'{path}' would be over 2 GiB. Save it with external_data=True.")
+    return gzip.compress(content, compresslevel=6, mtime=0) if path.suffix == ".gz" else content

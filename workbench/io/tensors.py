@@ -15,13 +15,12 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from workbench.errors import InputError, LoadError
 from workbench.io.external import DataFile, DataFolder, check_location
 from workbench.io.fields import patch_text, text
-from workbench.ir import Tensor, TensorType
+from workbench.ir import Program, Tensor, TensorType
 from workbench.ir.dtypes import STRING, DType, dtype_code, dtype_from_code, stored_bits
+from workbench.ir.node import flatten
 
 MAX_RANK = 64
 MAX_TENSOR_BYTES = 2**40
-LARGE_BYTES = 1024
-"""The size from which a weight is worth a place outside the model's message."""
 
 WeightHook: TypeAlias = Callable[[Tensor, TensorProto], bool]
 """Given a weight and its message, which has no data yet. True means "leave the data out"."""
@@ -188,6 +187,7 @@ def write_tensor(
 
 
 def write_sparse(tensor: SparseTensor, proto: SparseTensorProto, name: str | None = None) -> None:
+    """Fill an empty message with a sparse tensor, whose parts are always inline."""
     proto.MergeFromString(tensor.shell)
     write_tensor(tensor.values, proto.values, None, name)
     if tensor.indices is not None:
@@ -204,6 +204,17 @@ def raw_bytes(tensor: Tensor) -> Bytes:
     if stored_bits(tensor.dtype) < 8 or sys.byteorder == "big":
         return numpy_helper.from_array(array).raw_data
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def all_tensors(program: Program) -> list[Tensor]:
+    """Every initializer and tensor attribute, with the parts of sparse ones in their place."""
+    graphs = [graph for top in program.top_graphs() for graph in top.walk()]
+    items = [value.tensor for graph in graphs for value in graph.initializers]
+    for owner in (*program.all_nodes(), *program.functions.values()):
+        items += flatten(owner.attributes)
+    sparse = [item for item in items if isinstance(item, SparseTensor)]
+    items += [part for item in sparse for part in (item.values, item.indices)]
+    return [x for x in items if isinstance(x, Tensor) and not isinstance(x, SparseTensor)]
 
 
 def point_to(proto: TensorProto, location: str, offset: int, length: int) -> None:

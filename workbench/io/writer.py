@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import AttributeProto
 
 from workbench.errors import GraphError
@@ -44,9 +46,12 @@ from workbench.ir import (
 from workbench.ir.order import ordering
 from workbench.ir.schemas import schema_of
 
-__all__ = ["WeightHook", "leave_out", "node_to_proto", "to_proto", "type_to_proto"]
+__all__ = ["WeightHook", "leave_out", "node_to_proto", "outline", "to_proto", "type_to_proto"]
 
-INFERENCE_ERRORS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError)
+ONNX_ERRORS = (
+    onnx.shape_inference.InferenceError, onnx.checker.ValidationError, DecodeError,
+    ValueError, IndexError, RuntimeError,  # What other C++ exceptions become.
+)  # fmt: skip
 
 
 def to_proto(
@@ -64,6 +69,11 @@ def to_proto(
     return proto
 
 
+def outline(program: Program) -> onnx.ModelProto:
+    """The message that ONNX's checker and inference need: in order, and without large weights."""
+    return _write_model(program, leave_out, sort=True, dense=True)
+
+
 def node_to_proto(
     node: Node,
     attributes: Mapping[str, Any] | None = None,
@@ -78,13 +88,16 @@ def node_to_proto(
     return proto
 
 
-def lowest_ir_version(opsets: Mapping[str, int]) -> int:
+def lowest_ir_version(opsets: Mapping[str, int], *, has_functions: bool = False) -> int:
     """The oldest version of the format that has these opsets, and constant initializers."""
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-    return max(4, int(onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True)))
+    for_opsets = int(onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True))
+    return max(for_opsets, 10 if has_functions else 4)
 
 
-def _write_model(program: Program, weight: WeightHook | None, sort: bool) -> onnx.ModelProto:
+def _write_model(
+    program: Program, weight: WeightHook | None, sort: bool, dense: bool = False
+) -> onnx.ModelProto:
     proto = onnx.ModelProto.FromString(program.extras or b"")
     is_as_loaded = all(map(is_unedited, program.top_graphs()))
     opsets = program.opsets if is_as_loaded else _with_imports(program.opsets, program.all_nodes())
@@ -95,11 +108,10 @@ def _write_model(program: Program, weight: WeightHook | None, sort: bool) -> onn
     patch_text(proto, "producer_name", program.producer)
     patch_text(proto, "doc_string", program.doc)
     patch_metadata(proto, program.metadata)
-    _Writer(opsets, weight, sort).graph(program.graph, proto.graph)
+    _Writer(opsets, weight, sort, dense).graph(program.graph, proto.graph)
     for function in program.functions.values():
-        _Writer({**opsets, **function.opsets}, weight, sort).function(
-            function, proto.functions.add()
-        )
+        writer = _Writer({**opsets, **function.opsets}, weight, sort, dense)
+        writer.function(function, proto.functions.add())
     return proto
 
 
@@ -114,7 +126,7 @@ def _with_imports(
 
 def _ir_version(program: Program, opsets: Mapping[str, int]) -> int:
     if program.ir_version is None:
-        return max(lowest_ir_version(opsets), 10 if program.functions else 0)
+        return lowest_ir_version(opsets, has_functions=bool(program.functions))
     if program.ir_version < 4 and not is_unedited(program.graph):
         graphs = program.graph.walk()
         has_constants = any(value.is_constant for graph in graphs for value in graph.initializers)
@@ -130,9 +142,8 @@ def _is_complete(value: Value) -> bool:
 
 def _infer_outputs(program: Program, proto: onnx.ModelProto) -> None:
     """ONNX wants a type and a rank for each output of the main graph."""
-    with contextlib.suppress(*INFERENCE_ERRORS):  # What stays unknown, validation reports.
-        light = _write_model(program, leave_out, sort=True)
-        inferred = onnx.shape_inference.infer_shapes(light, data_prop=True).graph.output
+    with contextlib.suppress(*ONNX_ERRORS):  # What stays unknown, validation reports.
+        inferred = onnx.shape_inference.infer_shapes(outline(program), data_prop=True).graph.output
         for value, info, found in zip(
             program.graph.outputs, proto.graph.output, inferred, strict=True
         ):
@@ -140,22 +151,24 @@ def _infer_outputs(program: Program, proto: onnx.ModelProto) -> None:
                 patch_type(info.type, type)
 
 
+@dataclass(frozen=True)
 class _Writer:
     """Fills empty messages with graphs and nodes that share one set of opsets."""
 
-    def __init__(self, opsets: Mapping[str, int], weight: WeightHook | None, sort: bool) -> None:
-        self._opsets = opsets
-        self._weight = weight
-        self._sort = sort
+    opsets: Mapping[str, int]
+    weight: WeightHook | None
+    sort: bool
+    dense: bool = False
+    """Write sparse initializers as dense: ONNX's inference lets no operator read a sparse one."""
 
     def graph(self, graph: Graph, proto: onnx.GraphProto) -> None:
         self._open(graph, proto)
         patch_text(proto, "name", graph.name)
         for value in graph.initializers:
-            if isinstance(value.tensor, SparseTensor):
+            if isinstance(value.tensor, SparseTensor) and not self.dense:
                 write_sparse(value.tensor, proto.sparse_initializer.add(), value.name)
             elif value.tensor is not None:
-                write_tensor(value.tensor, proto.initializer.add(), self._weight, value.name)
+                write_tensor(value.tensor, proto.initializer.add(), self.weight, value.name)
         self._nodes(graph, proto)
         declare_graph(graph, proto)
 
@@ -166,7 +179,7 @@ class _Writer:
         patch_text(proto, "overload", function.overload)
         patch_domain(proto, function.domain)
         nodes = () if is_unedited(graph) else graph.all_nodes()
-        patch_opsets(proto, _with_imports(function.opsets, nodes, self._opsets))
+        patch_opsets(proto, _with_imports(function.opsets, nodes, self.opsets))
         patch_texts(proto.input, _names(graph.inputs))
         patch_texts(proto.output, _names(graph.outputs))
         defaults = {name: item for name, item in function.attributes.items() if item is not None}
@@ -194,13 +207,14 @@ class _Writer:
 
     def _open(self, graph: Graph, proto: onnx.GraphProto | onnx.FunctionProto) -> None:
         proto.SetInParent()
-        if graph.extras is not None:
+        is_function = isinstance(proto, onnx.FunctionProto)
+        if graph.extras is not None and graph.extras.is_function == is_function:
             proto.MergeFromString(graph.extras.shell)
         patch_text(proto, "doc_string", graph.doc)
         patch_metadata(proto, graph.metadata)
 
     def _nodes(self, graph: Graph, proto: onnx.GraphProto | onnx.FunctionProto) -> None:
-        as_loaded = is_unedited(graph) and not self._sort
+        as_loaded = is_unedited(graph) and not self.sort
         for node in graph.nodes if as_loaded else ordering(graph).nodes:
             self.node(node, node.attributes, proto.node.add())
 
@@ -257,7 +271,7 @@ class _Writer:
         elif isinstance(proto, onnx.SparseTensorProto):
             write_sparse(item, proto)
         else:
-            write_tensor(item, proto, self._weight)
+            write_tensor(item, proto, self.weight)
 
     def _kind(self, owner: Node | str, name: str, attribute: Any) -> int:
         """The schema decides where it can: `alpha=1` is a float, and `()` could be any list."""
@@ -270,7 +284,7 @@ class _Writer:
         )
 
     def _schema_kind(self, owner: Node | str, name: str) -> int:
-        schema = schema_of(owner, self._opsets) if isinstance(owner, Node) else None
+        schema = schema_of(owner, self.opsets) if isinstance(owner, Node) else None
         declared = schema.attributes.get(name) if schema else None
         return 0 if declared is None else int(declared.type)
 
