@@ -1,0 +1,108 @@
+"""Small pieces of static HTML in one style, for light and dark pages.
+
+Every function escapes the text that it is given, unless that is `Html` already.
+
+    card("Profile", facts({"Total": "1.2 ms"}), table(["Node", "Time"], rows, numeric=[1]))
+"""
+
+import functools
+import html
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
+from pathlib import Path
+
+# XML forbids some of these, and the rest break a line or reorder the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+TEXT_LIMIT = 2000
+
+
+class Html(str):
+    """Markup that is safe as it is."""
+
+    __slots__ = ()
+
+
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` characters, cut in the middle: names differ at their ends."""
+    if len(text) <= limit:
+        return text
+    head = (limit - 1) // 2
+    return f"{text[:head]}…{text[len(text) - (limit - 1 - head) :]}"
+
+
+def printable(text: object, limit: int = TEXT_LIMIT) -> str:
+    """One line of at most `limit` characters, with control characters replaced."""
+    line = shorten(str(text), limit).replace("\n", " ").replace("\t", " ")
+    return _UNPRINTABLE.sub("\ufffd", line)
+
+
+def escape(text: object, limit: int = TEXT_LIMIT) -> Html:
+    """`printable` text for an element or a quoted attribute, in HTML or SVG."""
+    return text if isinstance(text, Html) else Html(html.escape(printable(text, limit)))
+
+
+def join(parts: Iterable[object], separator: str = "") -> Html:
+    return Html(escape(separator).join(map(escape, parts)))
+
+
+def tag(name: str, /, *children: object, **attributes: object) -> Html:
+    """An element. `class_` gives class, and `data_id` data-id. None and False are left out."""
+    written = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{escape(str(value))}"'
+        for key, value in attributes.items()
+        if value is not None and value is not False
+    )
+    content = join(child for child in children if child is not None and child is not False)
+    return Html(f"<{name}{written}>{content}</{name}>")
+
+
+def code(text: object, limit: int = 80) -> Html:
+    """A name from a model. When it is cut short, hovering shows more."""
+    whole = str(text)
+    return tag("code", escape(whole, limit), title=whole if len(whole) > limit else None)
+
+
+def note(*children: object, warning: bool = False) -> Html:
+    """A remark in smaller type, or a warning that stands out."""
+    return tag("div", *children, class_="wb-warning" if warning else "wb-note")
+
+
+def bar(fraction: float) -> Html:
+    """A bar for a table cell, `fraction` of its full width."""
+    width = min(fraction, 1) if fraction > 0 else 0
+    return tag("span", tag("span", style=f"width:{width:.1%}"), class_="wb-bar")
+
+
+def facts(figures: Mapping[str, object]) -> Html:
+    """Headline figures side by side, each above its name."""
+    cells = (tag("div", tag("b", figure), tag("span", name)) for name, figure in figures.items())
+    return tag("div", *cells, class_="wb-facts")
+
+
+def table(
+    header: Sequence[object] | None, rows: Iterable[Sequence[object]], numeric: Container[int] = ()
+) -> Html:
+    """A table whose `numeric` columns, given by position, are aligned to the right."""
+
+    def row(kind: str, cells: Sequence[object]) -> Html:
+        classes = ("wb-number" if column in numeric else None for column in range(len(cells)))
+        return tag("tr", *(tag(kind, c, class_=k) for c, k in zip(cells, classes, strict=True)))
+
+    head = tag("thead", row("th", header)) if header else None
+    return tag(
+        "table", head, tag("tbody", *(row("td", cells) for cells in rows)), class_="wb-table"
+    )
+
+
+def card(title: object, *parts: object) -> Html:
+    """A whole display for `_repr_html_`, with its style."""
+    heading = tag("div", title, class_="wb-title") if title else None
+    # MathJax would typeset whatever lies between two dollar signs in a name.
+    classes = "wb-card tex2jax_ignore mathjax_ignore"
+    return tag("div", tag("style", Html(style())), heading, *parts, class_=classes)
+
+
+@functools.cache
+def style() -> str:
+    """The CSS of these pieces. Widgets include it, so they can show them too."""
+    return (Path(__file__).parent / "static" / "card.css").read_text(encoding="utf-8")
