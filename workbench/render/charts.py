@@ -1,0 +1,139 @@
+"""The style that every chart shares. Figures are made without pyplot, so they hold no global state.
+
+with chart() as (figure, axes):
+    axes.barh(0, 1.5, color=SERIES[0], gid="bar-0")
+    axes.set_yticks([0], [plain(node.name)])
+    format_axis(axes.xaxis, format_seconds)
+"""
+
+import io
+import re
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+from matplotlib import ticker
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which people with colour blindness can tell apart, on light and on dark.
+SERIES = ("#0f7fc0", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#b5a800", "#8c8c8c")
+
+INK, MUTED, RULE, PAPER = "#24292e", "#6a737d", "#e1e4e8", "#ffffff"
+"""Text, secondary text, grid lines and the background. A themed SVG takes them from JupyterLab."""
+
+_THEME_VARIABLES = {
+    INK: "--jp-ui-font-color1",
+    MUTED: "--jp-ui-font-color2",
+    RULE: "--jp-border-color2",
+    PAPER: "--jp-layout-color0",
+}
+
+_STYLE: Any = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": MUTED,
+    "axes.facecolor": "none",
+    "axes.labelcolor": INK,
+    "axes.labelsize": 9,
+    "axes.linewidth": 0.6,
+    "axes.prop_cycle": matplotlib.cycler(color=SERIES),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "figure.facecolor": PAPER,
+    "font.size": 9,
+    "legend.fontsize": 8.5,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4.5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "workbench",
+    "text.color": INK,
+    "text.usetex": False,
+}
+
+_STYLE_LOCK = threading.RLock()  # matplotlib's settings are global, and widgets draw from threads.
+
+
+class Chart(Figure):
+    """A Figure that shows itself in a notebook, whether or not pyplot was ever imported."""
+
+    def _repr_svg_(self) -> str:
+        return figure_to_svg(self)
+
+
+@contextmanager
+def chart(
+    width: float = 7.5, height: float = 4.0, *, grid: str = "both", **subplots: Any
+) -> Iterator[tuple[Figure, Any]]:
+    """A figure of so many inches and its axes. What is drawn inside the block gets the style.
+
+    `grid` is "x", "y", "both" or "none". Other keywords, such as `ncols`, go to `subplots`.
+    """
+    with _styled():
+        figure = Chart(figsize=(width, height), layout="constrained")
+        axes = figure.subplots(**subplots)
+        for panel in figure.axes:
+            panel.tick_params(which="both", color=MUTED, labelcolor=INK, labelsize=8.5, width=0.6)
+            if grid != "none":
+                panel.grid(True, axis=grid, color=RULE, linewidth=0.6)  # type: ignore[arg-type]
+        yield figure, axes
+
+
+def plain(text: object, limit: int = 48) -> str:
+    """Text from a model or a user, made safe for a label: one short line, and never mathtext.
+
+    A long name loses its middle, as its two ends tell the most.
+    """
+    line = "".join(character if character.isprintable() else " " for character in str(text))
+    if len(line) > limit:
+        head = limit // 3
+        line = f"{line[:head]}…{line[head + 1 - limit :]}"
+    return line.replace("$", r"\$")
+
+
+def format_axis(axis: Axis, format: Callable[[float], str]) -> None:
+    """Label the ticks with a function such as `format_seconds`. Set the scale and limits first."""
+    if axis.get_scale() == "log":
+        low, high = sorted(axis.get_view_interval())
+        steps = (1,) if high > 300 * low else (1, 2, 5) if high > 6 * low else range(1, 10)
+        axis.set_major_locator(ticker.LogLocator(subs=tuple(steps), numticks=12))
+        axis.set_minor_locator(ticker.NullLocator())
+    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: format(value)))
+
+
+def figure_to_svg(figure: Figure, *, themed: bool = False) -> str:
+    """The figure as an `<svg>` element, in which an artist's `gid` is its group's `id`.
+
+    With `themed`, it follows JupyterLab's light or dark theme when it is placed inside HTML.
+    """
+    text = io.StringIO()
+    with _styled(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser picks the font.
+        figure.savefig(
+            text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+    svg = text.getvalue()
+    svg = svg[svg.index("<svg") :]
+    # matplotlib's style sheet has a `*` rule, which would reach the whole page around it.
+    svg = re.sub(r"<style[^>]*>.*?</style>", "", svg, count=1, flags=re.DOTALL)
+    svg = svg.replace("<svg ", '<svg stroke-linejoin="round" ', 1)
+    return re.sub(r'<\w+ [^<>]*style="[^"]*"', _follow_theme, svg) if themed else svg
+
+
+def _follow_theme(element: re.Match[str]) -> str:
+    text = element.group()
+    for colour, variable in _THEME_VARIABLES.items():
+        text = text.replace(f": {colour}", f": var({variable}, {colour})")
+    return text
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with _STYLE_LOCK, matplotlib.rc_context(_STYLE):
+        yield
