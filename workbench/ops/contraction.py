@@ -7,8 +7,14 @@ import numpy as np
 from workbench.errors import KernelError
 from workbench.ir.dtypes import is_float
 from workbench.ops.cost import Cost, NodeShapes
-from workbench.ops.namespace import Array, Namespace, in_float32
-from workbench.ops.operands import describe, require_broadcast, require_rank
+from workbench.ops.namespace import Array, HostArray, Namespace, in_float32
+from workbench.ops.operands import (
+    describe,
+    require_broadcast,
+    require_indices,
+    require_rank,
+    require_shape,
+)
 from workbench.ops.products import matrix_product
 from workbench.ops.registry import Family, operators_of
 
@@ -30,7 +36,7 @@ def gemm_cost(node: NodeShapes) -> Cost:
     extras = int(node.attributes.get("alpha", 1) != 1)
     if node.has_input(2):
         extras += 1 + int(node.attributes.get("beta", 1) != 1)
-    depth = node.input(0)[0 if node.attributes.get("transA") else 1]
+    depth = node.input(1)[1 if node.attributes.get("transB") else 0]
     return Cost(node.output_size() * depth, node.output_size() * extras)
 
 
@@ -47,9 +53,9 @@ def gemm(
     trans_a: int,
     trans_b: int,
 ) -> Array:
-    require_rank(a, 2, "A")
     require_rank(b, 2, "B")
-    y = matrix_product(xp, a.T if trans_a else a, b.T if trans_b else b)
+    left = a.swapaxes(-1, -2) if trans_a and a.ndim > 1 else a
+    y = matrix_product(xp, left, b.T if trans_b else b)
     require_broadcast(c, y.shape, "C")
     if not is_float(y.dtype):
         if alpha.is_integer() and beta.is_integer():
@@ -61,6 +67,39 @@ def gemm(
     if c is not None and beta != 0:
         y += c if beta == 1 else beta * c
     return xp.cast(y, a.dtype)
+
+
+def grouped_matmul_cost(node: NodeShapes) -> Cost:
+    """K MACs per output element; 1 more operation with a bias"""
+    return Cost(matmul_cost(node).macs, node.output_size() * int(node.has_input(3)))
+
+
+@op("GroupedMatMul", cost=grouped_matmul_cost)
+@in_float32
+def grouped_matmul(
+    xp: Namespace,
+    x: Array,
+    weights: Array,
+    bias: Array | None = None,
+    *,
+    group_indices: HostArray,
+    trans_b: int,
+) -> Array:
+    require_rank(x, 2, "an input")
+    require_rank(weights, 3, "weights")
+    require_rank(group_indices, 2, "group indices")
+    weights = weights.swapaxes(1, 2) if trans_b else weights
+    groups, _, features = weights.shape
+    require_shape(group_indices, (x.shape[0], group_indices.shape[1]), "group indices")
+    require_shape(bias, (groups, features), "a bias")
+    require_indices(group_indices, groups, "group")
+    xp.require_memory((*group_indices.shape, features), x.dtype)
+    y = xp.empty((*group_indices.shape, features), dtype=x.dtype)
+    for group in np.unique(group_indices).tolist():
+        rows, slots = map(xp.asarray, np.nonzero(group_indices == group))
+        product = matrix_product(xp, x[rows], weights[group])
+        y[rows, slots] = product if bias is None else product + bias[group]
+    return y
 
 
 def det_cost(node: NodeShapes) -> Cost:

@@ -4,10 +4,20 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from workbench.errors import KernelError
+from workbench.ops.activations import swish
 from workbench.ops.cost import Cost, NodeShapes, per_input_element
-from workbench.ops.namespace import Array, Ints, Namespace, in_float32
-from workbench.ops.operands import add_channel_bias, describe, require_rank
+from workbench.ops.interpolation import sample
+from workbench.ops.namespace import Array, HostArray, Ints, Namespace, in_float32
+from workbench.ops.operands import (
+    add_channel_bias,
+    describe,
+    require_choice,
+    require_rank,
+    require_shape,
+)
 from workbench.ops.products import matrix_product
 from workbench.ops.registry import Family, operators_of
 from workbench.ops.windows import (
@@ -15,6 +25,7 @@ from workbench.ops.windows import (
     overlap_add,
     pad_image,
     sliding_windows,
+    span,
     transposed_windows,
     window_view,
 )
@@ -135,6 +146,98 @@ def conv_transpose(
     columns = matrix_product(xp, filters, x.reshape(batch, group, depth, math.prod(x.shape[2:])))
     columns = columns.reshape(batch, group * features, windows.taps, *windows.counts)
     return add_channel_bias(xp, overlap_add(xp, columns, windows), b)
+
+
+def deform_conv_cost(node: NodeShapes) -> Cost:
+    """Conv's MACs; 2 × 2ⁿ for each point sampled in n dimensions; 1 per output for a bias"""
+    batch, _, *counts = node.output()
+    samples = batch * node.input()[1] * math.prod(node.input(1)[2:]) * math.prod(counts)
+    others = samples * (2 * 2 ** len(counts) + int(node.has_input(4)))
+    return Cost(conv_cost(node).macs, others + node.output_size() * int(node.has_input(3)))
+
+
+@op("DeformConv", cost=deform_conv_cost)
+@in_float32
+def deform_conv(
+    xp: Namespace,
+    x: Array,
+    w: Array,
+    offset: Array,
+    b: Array | None = None,
+    mask: Array | None = None,
+    *,
+    dilations: Ints | None,
+    group: int,
+    kernel_shape: Ints | None,
+    offset_group: int,
+    pads: Ints | None,
+    strides: Ints | None,
+) -> Array:
+    check_filters(x, w, group, kernel_shape)
+    windows = sliding_windows(
+        x.shape[2:], w.shape[2:], pads=pads, strides=strides, dilations=dilations
+    )
+    batch, channels, features = x.shape[0], x.shape[1], w.shape[0]
+    if offset_group < 1 or channels % offset_group:
+        raise KernelError(f"cannot split {channels} channels into {offset_group} offset groups")
+    taps, pixels = windows.taps, math.prod(windows.counts)
+    require_shape(offset, (batch, offset_group * taps * windows.rank, *windows.counts), "offsets")
+    require_shape(mask, (batch, offset_group * taps, *windows.counts), "a mask")
+
+    fields = batch * offset_group
+    resting = xp.asarray(_tap_coordinates(windows).astype(x.dtype))
+    points = resting + offset.reshape(fields, taps, windows.rank, pixels)
+    images = x.reshape(fields, channels // offset_group, *x.shape[2:])
+    columns = sample(xp, images, [points[:, :, axis] for axis in range(windows.rank)])
+    if mask is not None:
+        columns = columns * mask.reshape(fields, 1, taps, pixels)
+    depth = w.shape[1] * taps
+    filters = w.reshape(group, features // group, depth)
+    y = matrix_product(xp, filters, columns.reshape(batch, group, depth, pixels))
+    return add_channel_bias(xp, y.reshape(batch, features, *windows.counts), b)
+
+
+def _tap_coordinates(windows: Windows) -> HostArray:
+    """Where each tap of each window lies in the image, with the shape (taps, axes, windows)."""
+    taps = np.indices(windows.kernel).reshape(windows.rank, -1).T * windows.dilations
+    starts = np.indices(windows.counts).reshape(windows.rank, -1).T * windows.strides
+    coordinates: HostArray = taps[:, :, None] + (starts - windows.begins).T
+    return coordinates
+
+
+def causal_conv_cost(node: NodeShapes) -> Cost:
+    """kernel MACs per output element; 1 more operation with a bias, and 5 with an activation"""
+    activation = 0 if node.attributes.get("activation", "none") == "none" else 5
+    macs, bias = conv_cost(node)
+    return Cost(macs, bias + activation * node.output_size())
+
+
+@op("CausalConvWithState", cost=causal_conv_cost)
+@in_float32
+def causal_conv_with_state(
+    xp: Namespace,
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+    past_state: Array | None = None,
+    *,
+    activation: str,
+    dilation: int = 1,
+) -> tuple[Array, Array]:
+    require_choice("activation", activation, ("none", "silu", "swish"))
+    require_rank(x, 3, "an input")
+    require_rank(weight, 3, "weights")
+    (batch, channels, length), kernel = x.shape, weight.shape[2]
+    require_shape(weight, (channels, 1, kernel), "weights")
+    history = span(kernel, dilation) - 1
+    windows = sliding_windows([history + length], [kernel], dilations=[dilation])
+    require_shape(past_state, (batch, channels, history), "a past state")
+    if past_state is None:
+        xp.require_memory((batch, channels, history), x.dtype)
+        past_state = xp.zeros((batch, channels, history), dtype=x.dtype)
+    signal = xp.concatenate([past_state, x], axis=2)
+    y = add_channel_bias(xp, convolve(xp, signal, weight, windows, channels), bias)
+    return y if activation == "none" else swish(xp, y, alpha=1), signal[:, :, length:].copy()
 
 
 @op("Col2Im", cost=per_input_element(1), family=Family.MOVEMENT)

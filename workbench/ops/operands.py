@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 from workbench.errors import KernelError, listing
-from workbench.ir.types import TensorType
-from workbench.ops.namespace import Array, Ints, Namespace
+from workbench.ir.types import describe as describe
+from workbench.ops.namespace import Array, HostArray, Ints, Namespace
 
-
-def describe(x: Array) -> str:
-    """'float32[2,3]', for a message."""
-    return str(TensorType(x.dtype, tuple(x.shape)))
+T = TypeVar("T")
 
 
 def require_rank(x: Array, rank: int, role: str, *, or_more: bool = False) -> None:
@@ -38,6 +36,18 @@ def require_broadcast(x: Array | None, shape: Ints, role: str) -> None:
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in choices:
         raise KernelError(f"has {name}={value!r}, but takes only {listing(choices, 20)}")
+
+
+def choose(name: str, value: str, meanings: Mapping[str, T]) -> T:
+    """What the value of a string attribute stands for."""
+    require_choice(name, value, meanings)
+    return meanings[value]
+
+
+def require_indices(indices: HostArray, count: int, role: str) -> None:
+    """For indices that cannot count from the back."""
+    if (wrong := indices[(indices < 0) | (indices >= count)]).size:
+        raise KernelError(f"got the {role} index {wrong[0]}, which is out of range for {count}")
 
 
 def along_axis(vector: Array, axis: int, rank: int) -> Array:

@@ -1,0 +1,200 @@
+"""The operators of object detectors. Boxes are read on the host, one region at a time."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from workbench.errors import KernelError
+from workbench.ops.cost import Cost, NodeShapes, UnknownCost
+from workbench.ops.namespace import Array, HostArray, Ints, Namespace, in_float32
+from workbench.ops.operands import require_choice, require_indices, require_rank, require_shape
+from workbench.ops.registry import Family, operators_of
+
+op = operators_of(Family.REDUCTION)
+
+_BOXES_AT_ONCE = 256  # Suppression compares so many candidates with each other in one step.
+
+
+def roi_align_cost(node: NodeShapes) -> Cost:
+    """8 × sampling_ratio² per output element; unknown when the ratio adapts to each region"""
+    if (ratio := node.attributes.get("sampling_ratio", 0)) <= 0:
+        return cost_of_regions(node)
+    return Cost(other=8 * ratio**2 * node.output_size())
+
+
+def cost_of_regions(node: NodeShapes) -> Cost:
+    """unknown: it depends on the boxes"""
+    raise UnknownCost("its work depends on the boxes that it gets")
+
+
+@op("RoiAlign", cost=roi_align_cost)
+@in_float32
+def roi_align(
+    xp: Namespace,
+    x: Array,
+    *,
+    rois: HostArray,
+    batch_indices: HostArray,
+    coordinate_transformation_mode: str = "output_half_pixel",
+    mode: str,
+    output_height: int,
+    output_width: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+) -> Array:
+    require_choice("mode", mode, ("avg", "max"))
+    transformations = ("half_pixel", "output_half_pixel")
+    require_choice(
+        "coordinate_transformation_mode", coordinate_transformation_mode, transformations
+    )
+    require_rank(batch_indices, 1, "batch indices")
+    require_shape(rois, (len(batch_indices), 4), "regions")
+    y = _empty_result(xp, x, batch_indices, (output_height, output_width))
+    corners = _finite(rois.astype(x.dtype) * spatial_scale)
+    starts, extents = corners[:, :2], corners[:, 2:] - corners[:, :2]
+    if coordinate_transformation_mode == "half_pixel":
+        starts = starts - 0.5
+    else:
+        extents = np.maximum(extents, 1)
+    bins = np.array([output_width, output_height], x.dtype)
+    samples = (
+        np.full_like(extents, sampling_ratio) if sampling_ratio > 0 else np.ceil(extents / bins)
+    )
+    images = xp.ascontiguousarray(xp.moveaxis(x, 1, -1))
+    for region, image in enumerate(batch_indices.tolist()):
+        across, down = (int(count) for count in samples[region])
+        if min(across, down) <= 0:
+            continue
+        xp.require_memory((output_height, 2 * down, output_width, 2 * across, x.shape[1]), x.dtype)
+        (left, top), (width, height) = starts[region], extents[region]
+        rows, row_weights = _bilinear_taps(top, height, output_height, down, x.shape[2])
+        columns, column_weights = _bilinear_taps(left, width, output_width, across, x.shape[3])
+        terms = images[image][xp.asarray(rows[:, :, None, None]), xp.asarray(columns)]
+        terms *= xp.asarray(np.multiply.outer(row_weights, column_weights)[..., None])
+        if mode == "max":
+            # ONNX's own cases take the largest weighted pixel, not the largest sample.
+            y[region] = xp.max(xp.max(terms, axis=1), axis=2)
+        else:
+            y[region] = xp.sum(xp.sum(terms, axis=1), axis=2) / (across * down)
+    return xp.moveaxis(y, -1, 1)
+
+
+@op("MaxRoiPool", cost=cost_of_regions)
+@in_float32
+def max_roi_pool(
+    xp: Namespace, x: Array, *, rois: HostArray, pooled_shape: Ints, spatial_scale: float
+) -> Array:
+    require_rank(rois, 2, "regions")
+    require_shape(rois, (len(rois), 5), "regions")
+    rois = _finite(rois.astype(x.dtype))
+    batch_indices, scaled = rois[:, 0].astype(np.int64), rois[:, 1:] * spatial_scale
+    y = _empty_result(xp, x, batch_indices, pooled_shape)
+    corners = np.trunc(scaled + np.copysign(0.5, scaled)).astype(np.int64).tolist()
+    images = xp.ascontiguousarray(xp.moveaxis(x, 1, -1))
+    for region, (left, top, right, bottom) in enumerate(corners):
+        rows, no_rows = _bin_pixels(top, bottom, pooled_shape[0], x.shape[2])
+        columns, no_columns = _bin_pixels(left, right, pooled_shape[1], x.shape[3])
+        image = images[int(batch_indices[region])]
+        pixels = image[xp.asarray(rows[:, :, None, None]), xp.asarray(columns)]
+        empty = xp.asarray(np.logical_or.outer(no_rows, no_columns)[..., None])
+        y[region] = xp.where(empty, x.dtype.type(0), xp.max(xp.max(pixels, axis=1), axis=2))
+    return xp.moveaxis(y, -1, 1)
+
+
+@op("NonMaxSuppression", cost=cost_of_regions, family=Family.OTHER, host_only=True)
+def non_max_suppression(
+    xp: Namespace,
+    boxes: HostArray,
+    scores: HostArray,
+    *,
+    max_output_boxes_per_class: int = 0,
+    iou_threshold: float = 0.0,
+    score_threshold: float | None,
+    center_point_box: int,
+) -> HostArray:
+    require_rank(scores, 3, "scores")
+    require_shape(boxes, (scores.shape[0], scores.shape[2], 4), "boxes")
+    if not 0 <= iou_threshold <= 1:
+        raise KernelError(f"has iou_threshold={iou_threshold}, which must be between 0 and 1")
+    first, second = boxes[..., :2], boxes[..., 2:]
+    if center_point_box:
+        first, second = first - second / 2, first + second / 2
+    corners = np.concatenate([np.minimum(first, second), np.maximum(first, second)], axis=-1)
+    selected = []
+    for image, category in np.ndindex(scores.shape[:2]):
+        score = scores[image, category]
+        passing = np.full(len(score), True) if score_threshold is None else score > score_threshold
+        candidates = np.flatnonzero(passing)
+        ranked = candidates[np.argsort(-score[candidates], kind="stable")]
+        kept = _suppress(corners[image], ranked, max_output_boxes_per_class, iou_threshold)
+        selected += [(image, category, box) for box in kept]
+    return np.array(selected, np.int64).reshape(-1, 3)
+
+
+def _empty_result(xp: Namespace, x: Array, batch_indices: HostArray, bins: Ints) -> Array:
+    """Zeros of the shape (regions, *bins, channels)."""
+    require_rank(x, 4, "an input")
+    require_indices(batch_indices, x.shape[0], "batch")
+    if len(bins) != 2 or min(*bins, *x.shape[2:]) < 1:
+        raise KernelError(f"cannot pool images of {list(x.shape[2:])} into bins of {list(bins)}")
+    shape = (len(batch_indices), *bins, x.shape[1])
+    xp.require_memory(shape, x.dtype)
+    return xp.zeros(shape, dtype=x.dtype)
+
+
+def _finite(regions: HostArray) -> HostArray:
+    if (wrong := np.flatnonzero(~np.isfinite(regions).all(axis=1))).size:
+        raise KernelError(f"got NaN or infinity among the coordinates of region {wrong[0]}")
+    return regions
+
+
+def _bilinear_taps(
+    start: float, extent: float, bins: int, samples: int, size: int
+) -> tuple[HostArray, HostArray]:
+    """Along one axis, the pixels that each bin reads and their weights, as (bins, 2 × samples)."""
+    width = np.asarray(extent / bins)
+    within = (np.arange(samples, dtype=width.dtype) + 0.5) * width / samples
+    points = start + np.arange(bins, dtype=width.dtype)[:, None] * width + within
+    on_image = (points >= -1) & (points <= size)
+    points = np.clip(points, 0, size - 1)
+    below = np.floor(points)
+    pixels = np.hstack([below, np.minimum(below + 1, size - 1)]).astype(np.int64)
+    return pixels, np.hstack([(1 - (points - below)) * on_image, (points - below) * on_image])
+
+
+def _bin_pixels(first: int, last: int, bins: int, size: int) -> tuple[HostArray, HostArray]:
+    """Along one axis, each bin's pixels (a short bin repeats its last), and which are empty."""
+    # Caffe's layer, which this operator stands for, finds the edges in float32.
+    edges = np.arange(bins + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / bins)
+    begins = np.clip(np.floor(edges[:-1]) + first, 0, size).astype(np.int64)
+    ends = np.clip(np.ceil(edges[1:]) + first, 0, size).astype(np.int64)
+    pixels = begins[:, None] + np.arange(max(np.max(ends - begins), 1))
+    return np.clip(np.minimum(pixels, ends[:, None] - 1), 0, size - 1), ends <= begins
+
+
+def _suppress(corners: HostArray, ranked: HostArray, limit: int, threshold: float) -> list[int]:
+    """The first `limit` of the ranked boxes that no better box, itself kept, overlaps too much."""
+    kept: list[int] = []
+    for start in range(0, len(ranked), _BOXES_AT_ONCE):
+        if len(kept) >= limit:
+            break
+        group = ranked[start : start + _BOXES_AT_ONCE]
+        group = group[~np.any(_overlap(corners[kept], corners[group]) > threshold, axis=0)]
+        clashes = _overlap(corners[group], corners[group]) > threshold
+        suppressed = np.full(len(group), False)
+        for index, box in enumerate(group.tolist()):
+            if not suppressed[index]:
+                kept.append(box)
+                suppressed |= clashes[index]
+    return kept[: max(limit, 0)]
+
+
+def _overlap(first: HostArray, second: HostArray) -> HostArray:
+    """Intersection over union for every pair. It is NaN, and so not too much, for two points."""
+    a, b = first.T[:, :, None], second.T[:, None, :]
+    sides = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
+    common = sides[0] * sides[1]
+    ratio: HostArray = common / (math.prod(a[2:] - a[:2]) + math.prod(b[2:] - b[:2]) - common)
+    return ratio
