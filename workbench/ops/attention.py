@@ -8,11 +8,11 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import dtype_from_code
+from workbench.ir.types import describe
 from workbench.ops.cost import Cost, NodeShapes, Size, per_element
 from workbench.ops.namespace import Array, Namespace, in_float32
 from workbench.ops.operands import (
     choose,
-    describe,
     require_broadcast,
     require_choice,
     require_rank,

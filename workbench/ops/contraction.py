@@ -6,15 +6,10 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import is_float
+from workbench.ir.types import describe
 from workbench.ops.cost import Cost, NodeShapes
 from workbench.ops.namespace import Array, HostArray, Namespace, in_float32
-from workbench.ops.operands import (
-    describe,
-    require_broadcast,
-    require_indices,
-    require_rank,
-    require_shape,
-)
+from workbench.ops.operands import require_broadcast, require_indices, require_rank, require_shape
 from workbench.ops.products import matrix_product
 from workbench.ops.registry import Family, operators_of
 

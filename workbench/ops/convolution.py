@@ -7,17 +7,12 @@ import math
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir.types import describe
 from workbench.ops.activations import swish
 from workbench.ops.cost import Cost, NodeShapes, per_input_element
 from workbench.ops.interpolation import sample
 from workbench.ops.namespace import Array, HostArray, Ints, Namespace, in_float32
-from workbench.ops.operands import (
-    add_channel_bias,
-    describe,
-    require_choice,
-    require_rank,
-    require_shape,
-)
+from workbench.ops.operands import add_channel_bias, require_choice, require_rank, require_shape
 from workbench.ops.products import matrix_product
 from workbench.ops.registry import Family, operators_of
 from workbench.ops.windows import (

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 from workbench.errors import KernelError, listing
-from workbench.ir.types import describe as describe
+from workbench.ir.types import describe
 from workbench.ops.namespace import Array, HostArray, Ints, Namespace
 
 T = TypeVar("T")

@@ -9,9 +9,10 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import is_float
+from workbench.ir.types import describe
 from workbench.ops.cost import Cost, CostRule, NodeShapes, free, per_input_element
 from workbench.ops.namespace import Array, HostArray, Ints, Namespace, in_float32
-from workbench.ops.operands import describe, require_rank, require_shape
+from workbench.ops.operands import require_rank, require_shape
 from workbench.ops.registry import Family, operators_of
 from workbench.ops.windows import (
     Windows,

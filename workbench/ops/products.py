@@ -12,8 +12,8 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import is_float
+from workbench.ir.types import describe
 from workbench.ops.namespace import Array, Namespace
-from workbench.ops.operands import describe
 
 _LIMB_BITS = 16
 _LIMB_DEPTH = 2 ** (53 - 2 * _LIMB_BITS)  # So many products of two limbs sum exactly in float64.

@@ -7,9 +7,10 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import DType, dtype_from_code, is_float, is_integer
+from workbench.ir.types import describe
 from workbench.ops.cost import per_element
 from workbench.ops.namespace import Array, Namespace, normalize_axis
-from workbench.ops.operands import along_axis, describe, require_shape
+from workbench.ops.operands import along_axis, require_shape
 from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.UNARY)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir.types import describe
 from workbench.ops.arrays import normalize_axes
 from workbench.ops.cost import Cost, NodeShapes, Size
 from workbench.ops.interpolation import RADII, as_real, filter_weights, from_real
 from workbench.ops.namespace import Array, Floats, HostArray, Ints, Namespace
-from workbench.ops.operands import along_axis, choose, describe, require_choice
+from workbench.ops.operands import along_axis, choose, require_choice
 from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.MOVEMENT)

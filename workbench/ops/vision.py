@@ -8,10 +8,11 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import is_float
+from workbench.ir.types import describe
 from workbench.ops.cost import Cost, NodeShapes, per_element
 from workbench.ops.interpolation import RADII, as_real, from_real, sample
 from workbench.ops.namespace import Array, HostArray, Ints, Namespace, in_float32
-from workbench.ops.operands import describe, require_choice, require_rank, require_shape
+from workbench.ops.operands import require_choice, require_rank, require_shape
 from workbench.ops.products import matrix_product
 from workbench.ops.registry import Family, operators_of
 
