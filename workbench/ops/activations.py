@@ -60,9 +60,8 @@ def shrink(xp: Namespace, x: Array, *, bias: float, lambd: float) -> Array:
 
 @op("Clip", cost=per_element(2))
 @in_float32
-def clip_by_attributes(xp: Namespace, x: Array, *, min: float | None, max: float | None) -> Array:
-    lowest, highest = finite_range(x.dtype)
-    return xp.clip(x, lowest if min is None else min, highest if max is None else max)
+def clip_by_attributes(xp: Namespace, x: Array, *, min: float, max: float) -> Array:
+    return xp.clip(x, min, max)
 
 
 @op("Clip", cost=per_element(2), since=11)

@@ -70,8 +70,7 @@ def _converted(
 
     if _is_narrow_integer(dtype):
         # Unlike wider integers, these round to the nearest even number.
-        whole = xp.cast(xp.rint(x) if is_float(x.dtype) else x, np.int64)
-        return xp.cast(whole, dtype)
+        return xp.cast(xp.rint(x) if is_float(x.dtype) else x, dtype)
     if dtype == _POWERS_OF_TWO:
         return _as_power_of_two(xp, x, saturate, round_mode)
     if not is_narrow_float(dtype) or dtype == np.float16:

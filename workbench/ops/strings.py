@@ -31,8 +31,9 @@ def string_concat(xp: Namespace, a: Array, b: Array) -> Array:
 def string_split(
     xp: Namespace, x: Array, *, delimiter: str | None, maxsplit: int = -1
 ) -> tuple[Array, Array]:
+    texts = x.flat if delimiter else map(str.strip, x.flat)
     # An empty string has no substrings, even with a delimiter.
-    rows = [text.split(delimiter or None, maxsplit) if text else [] for text in x.flat]
+    rows = [text.split(delimiter or None, maxsplit) if text else [] for text in texts]
     counts = np.array([len(row) for row in rows], np.int64)
     width = int(counts.max(initial=0))
     table = zeros(xp, (x.size, width), STRING)
