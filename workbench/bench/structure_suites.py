@@ -1,0 +1,105 @@
+"""`remove_node` and `extract_subtree`: edits whose time should not grow with the structure."""
+
+import importlib
+import importlib.util
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.bench.experiment import Experiment, Trial
+from workbench.bench.points import Design
+from workbench.bench.timer import Task
+from workbench.ir import Graph
+from workbench.ir.buffer_tree import BufferTree
+
+_OURS, _ONNX_IR = "workbench", "onnx-ir"
+_ALL, _ONE = "all in order", "one from a fresh copy"
+_FAN_OUTS = {1: (4, 8, 32, 64, 128, 256, 512), 2: (4, 8, 32, 64, 128)}
+
+
+class RemoveNode(Experiment):
+    """A size is the number of Identity nodes that read the one input."""
+
+    def __init__(self, sizes: Sequence[int] = (10_000, 20_000)) -> None:
+        self.grid = [{"remove": case, "size": size} for case in (_ALL, _ONE) for size in sizes]
+        series = (_OURS, _ONNX_IR) if importlib.util.find_spec("onnx_ir") else (_OURS,)
+        title = "remove_node: one input that feeds many Identity nodes"
+        self.design = Design("remove_node", title, "library", series, series[-1], "nodes")
+
+    def trial(self, series: str, prepared: Mapping[str, Any]) -> Trial:
+        size = prepared["size"]
+        fresh = _our_fan(size) if series == _OURS else _onnx_ir_fan(size)
+        if prepared["remove"] == _ALL:
+            return Trial(Task(_remove_all, fresh), work=size)
+
+        def fresh_with_middle() -> tuple[Callable[[Any], None], Any, Any]:
+            remove, nodes = fresh()
+            return remove, nodes[size // 2], nodes
+
+        return Trial(Task(lambda fan: fan[0](fan[1]), fresh_with_middle, fewest_samples=7))
+
+
+class ExtractSubtree(Experiment):
+    """A size is a fan-out."""
+
+    def __init__(self, sizes: Sequence[int] | None = None) -> None:
+        self.grid = [
+            {"depth": depth, "fan_out": fan_out}
+            for depth, fan_outs in _FAN_OUTS.items()
+            for fan_out in sizes or fan_outs
+        ]
+        title = "extract_subtree: BufferTree.take of the middle child"
+        self.design = Design("extract_subtree", title, "library", (_OURS,), _OURS)
+
+    def trial(self, series: str, prepared: Mapping[str, Any]) -> Trial:
+        buffers = _nested_buffers(prepared["depth"], prepared["fan_out"])
+        middle = prepared["fan_out"] // 2
+
+        def fresh() -> tuple[BufferTree, list[BufferTree]]:
+            return BufferTree(buffers), []
+
+        # The subtree outlives the clock, as freeing it is no part of taking it.
+        return Trial(Task(lambda t: t[1].append(t[0].take(middle)), fresh, fewest_samples=7))
+
+
+def _nested_buffers(depth: int, fan_out: int) -> Any:
+    if not depth:
+        return np.zeros(4, np.float32)
+    return tuple(_nested_buffers(depth - 1, fan_out) for _ in range(fan_out))
+
+
+_Fan = tuple[Callable[[Any], None], list[Any]]
+"""The function that removes a node from a graph, and that graph's nodes."""
+
+
+def _remove_all(fan: _Fan) -> None:
+    remove, nodes = fan
+    for node in nodes:
+        remove(node)
+
+
+def _our_fan(size: int) -> Callable[[], _Fan]:
+    graph = Graph()
+    hub = graph.add_input("x", "float32", (1,))
+    for _ in range(size):
+        graph.add_node("Identity", [hub])
+
+    def fresh() -> _Fan:
+        copy = graph.copy()
+        return (lambda node: copy.remove_node(node)), list(copy.nodes)
+
+    return fresh
+
+
+def _onnx_ir_fan(size: int) -> Callable[[], _Fan]:
+    ir = importlib.import_module("onnx_ir")
+
+    def fresh() -> _Fan:
+        hub = ir.Value(name="x")
+        nodes = [ir.Node("", "Identity", [hub]) for _ in range(size)]
+        graph = ir.Graph([hub], [], nodes=nodes)
+        # Only with `safe` does it check for uses and detach the inputs, as ours always does.
+        return (lambda node: graph.remove(node, safe=True)), nodes
+
+    return fresh
