@@ -20,6 +20,24 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if HUB_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.hub)
+        if "lab_server" in item.fixturenames:
+            item.add_marker(pytest.mark.browser)
+    # Playwright keeps an event loop running until the end, which Dask and nbclient cannot share.
+    items.sort(key=lambda item: "lab_server" in item.fixturenames)
+
+
+@pytest.fixture(scope="session")
+def lab_server(tmp_path_factory):
+    from tests.support.lab import running_lab
+
+    with running_lab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+@pytest.fixture
+def lab(lab_server):
+    yield lab_server
+    lab_server.close_notebooks()
 
 
 # The models are shared by all tests: edit a copy().

@@ -93,6 +93,8 @@ class Model:
         A size that is not given is 1 for a batch, 224 for the side of an image, and otherwise 16.
         A bundled example gives real samples.
         """
+        if shapes is None:
+            dims = {**bundled.natural_dims(self._samples, self.graph), **(dims or {})}
         made = samples.sample_inputs(self.graph, dims, shapes, seed)
         return bundled.pick_samples(self._samples, made, seed)
 

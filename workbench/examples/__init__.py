@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import unknown_name
+from workbench.ir import Graph
 
 NAMES = ("chain", "diamond", "skip", "einsum", "loop", "digits", "transformer", "overflow")
 FOLDER = Path(__file__).parent
@@ -22,6 +23,17 @@ def model_path(name: str) -> Path:
 def stored_samples(name: str) -> dict[str, Any]:
     with np.load(FOLDER / f"{name}.npz") as stored:
         return dict(stored)
+
+
+def natural_dims(stored: Mapping[str, Any], graph: Graph) -> dict[str, int]:
+    """The named sizes of the stored samples. A batch is a choice among them, so it is left out."""
+    return {
+        dim: size
+        for value in graph.inputs
+        if value.name in stored
+        for dim, size in zip(value.shape or (), stored[value.name].shape, strict=False)
+        if isinstance(dim, str) and dim != "batch"
+    }
 
 
 def pick_samples(stored: Mapping[str, Any], made: dict[str, Any], seed: int) -> dict[str, Any]:
