@@ -163,7 +163,14 @@ def pool_windows(
 
 
 def window_sizes(windows: Windows, with_padding: bool) -> HostArray:
-    """How many taps each window averages. What `ceil_mode` adds beyond the padding never counts."""
+    """How many taps each window averages.
+
+    The spec does not say whether what `ceil_mode` adds beyond the padding counts as padding. For
+    PyTorch and ONNX Runtime it does not. For ONNX's own case of a dilated window, which PyTorch
+    cannot export, it does. Each is followed where it has a say.
+    """
+    if with_padding and max(windows.dilations) > 1:
+        return np.full(windows.counts, windows.taps)
     per_axis = []
     for size, count, kernel, stride, dilation, begin, end in zip(*windows, strict=True):
         pixels = np.add.outer(np.arange(count) * stride, np.arange(kernel) * dilation) - begin

@@ -177,7 +177,7 @@ def _changes(
 def _scaled(olds: Ints, scales: Floats) -> list[Axis]:
     if not all(0 < scale < math.inf for scale in scales):
         raise KernelError(f"has the scales {list(scales)}, which must be positive")
-    # In float32, 10 × 0.7 is 7. As in ONNX's shape inference, a region does not change the size.
+    # In float32, 10 × 0.7 is the 7 that was meant. No runtime lets the region change the size.
     return [
         Axis(old, int(np.float32(old) * np.float32(scale)), scale)
         for old, scale in zip(olds, scales, strict=True)

@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from workbench.ir.dtypes import DType
 from workbench.ops.cost import per_element
 from workbench.ops.namespace import Array, Namespace, in_float32, normalize_axis
 from workbench.ops.operands import along_axis
@@ -14,15 +17,15 @@ op = operators_of(Family.REDUCTION)
 
 
 @op("Softmax", since=13, cost=per_element(5))
-@in_float32
 def softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
     axis = normalize_axis(axis, x.ndim)
     if x.size == 0:
         return x
-    y = x - xp.max(x, axis=axis, keepdims=True)
-    xp.exp(y, out=y)
-    y /= xp.sum(y, axis=axis, keepdims=True)
-    return y
+    wide = xp.widen(x)
+    y = wide - xp.max(wide, axis=axis, keepdims=True)
+    y = _as_stored(xp, xp.exp(y, out=y), x.dtype)
+    y /= _as_stored(xp, xp.sum(y, axis=axis, keepdims=True), x.dtype)
+    return xp.cast(y, x.dtype)
 
 
 @op("LogSoftmax", since=13, cost=per_element(5))
@@ -62,6 +65,17 @@ def flattened_log_softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
 @op("Hardmax", cost=per_element(1))
 def flattened_hardmax(xp: Namespace, x: Array, *, axis: int) -> Array:
     return on_flattened(hardmax, xp, x, axis)
+
+
+def _as_stored(xp: Namespace, y: Array, dtype: DType) -> Array:
+    """`y` with the digits that a float16 step of Softmax's function body keeps, but no overflow.
+
+    ONNX's float16 attention cases are tight enough to tell this from rounding once at the end.
+    """
+    if dtype != np.float16:
+        return y
+    rounded = xp.widen(xp.cast(y, dtype))
+    return xp.where(xp.isinf(rounded), y, rounded)
 
 
 def on_flattened(kernel: Callable[..., Array], xp: Namespace, x: Array, axis: int) -> Array:

@@ -100,7 +100,8 @@ def sliding_windows(
             count = _ceil_divide(size, stride)
             begin, end = _split((count - 1) * stride + extent - size, auto_pad)
         elif ceil_mode:
-            # A last window that would start beyond the image is dropped.
+            # A last window that would start beyond the image is dropped. As in ONNX's shape
+            # inference and ONNX Runtime, VALID rounds up like explicit pads of zero.
             count = _ceil_divide(size + begin + min(end - extent + stride, 0), stride)
         else:
             count = (size + begin + end - extent) // stride + 1
