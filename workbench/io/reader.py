@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import graphlib
 import os
 import weakref
 from collections.abc import Iterable
@@ -15,6 +14,7 @@ from onnx import AttributeProto
 
 from workbench.errors import LoadError
 from workbench.io import attributes
+from workbench.io.calls import check_calls
 from workbench.io.external import DataFolder
 from workbench.io.fields import (
     GraphOrigin,
@@ -33,7 +33,6 @@ __all__ = ["from_proto", "function_from_proto", "take_program", "type_from_proto
 
 MAX_NESTING = 30
 """How deep subgraphs may lie. Protobuf itself gives up a few levels further down."""
-MAX_CALL_DEPTH = 100
 
 M = TypeVar("M", bound=Message)
 
@@ -68,7 +67,7 @@ def take_program(proto: onnx.ModelProto, data: DataFolder | None) -> Program:
         metadata=read_metadata(proto),
         extras=proto.SerializeToString(),
     )
-    _check_calls(program)
+    check_calls(program)
     return program
 
 
@@ -220,26 +219,6 @@ def _inline_training_data(proto: onnx.ModelProto, data: DataFolder | None) -> No
         for tensor in (*info.initialization.initializer, *info.algorithm.initializer):
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 tensor.raw_data = bytes(ExternalTensor(tensor, data).fetch())
-
-
-def _check_calls(program: Program) -> None:
-    callees = {
-        function: set(filter(None, map(program.function_for, function.graph.all_nodes())))
-        for function in program.functions.values()
-    }
-    depths: dict[Function, int] = {}
-    try:
-        for function in graphlib.TopologicalSorter(callees).static_order():
-            depths[function] = 1 + max((depths[callee] for callee in callees[function]), default=0)
-    except graphlib.CycleError as error:
-        chain = " calls ".join(repr(function.name) for function in error.args[1][::-1][:20])
-        raise LoadError(
-            f"The model's functions are recursive, which ONNX forbids: {chain}."
-        ) from None
-    if max(depths.values(), default=0) > MAX_CALL_DEPTH:
-        raise LoadError(
-            f"The model's function calls are nested beyond the limit of {MAX_CALL_DEPTH}."
-        )
 
 
 def _copy(proto: M) -> M:
