@@ -132,3 +132,13 @@ def test_mixed_element_types_are_refused_rather_than_promoted():
 def test_a_broadcast_beyond_memory_is_an_error(op_type):
     column = np.ones((2**20, 1), np.float32)
     assert_refused("needs 4.00 TiB", op_type, [column, column.T])
+
+
+@pytest.mark.parametrize(("fmod", "formula"), [(0, np.remainder), (1, np.fmod)])
+def test_float_remainders_match_numpy_at_every_special_value(fmod, formula):
+    numbers = floats(-np.inf, -1e30, -6, -2.5, -0.0, 0, 1e-30, 2, 7, np.inf, np.nan)
+    with np.errstate(invalid="ignore"):
+        expected = formula(numbers[:, None], numbers)
+    y = run_node("Mod", [numbers[:, None], numbers], fmod=fmod)
+    assert_same(y, expected, rtol=0, atol=0)
+    assert (np.signbit(y) == np.signbit(expected))[~np.isnan(y)].all()

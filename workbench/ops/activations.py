@@ -22,11 +22,14 @@ from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.UNARY)
 
+_FLOAT32, _ZERO = np.dtype(np.float32), np.float32(0)
+
 
 @op("Relu", cost=per_element(1))
-@in_float32
 def relu(xp: Namespace, x: Array) -> Array:
-    return xp.maximum(x, 0)
+    if x.dtype is _FLOAT32:  # On a small array, converting a Python 0 costs more than the work.
+        return xp.maximum(x, _ZERO)
+    return xp.cast(xp.maximum(xp.widen(x), 0), x.dtype)
 
 
 @op("LeakyRelu", cost=per_element(2))

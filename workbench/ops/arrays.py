@@ -54,9 +54,9 @@ def zeros(xp: Namespace, shape: Ints, dtype: DType) -> Array:
 @functools.cache
 def finite_range(dtype: DType) -> tuple[Any, Any]:
     """The lowest and the highest finite value of a numeric type, as Python numbers."""
-    if is_float(dtype):
-        return float(ml_dtypes.finfo(dtype).min), float(ml_dtypes.finfo(dtype).max)
-    return int(ml_dtypes.iinfo(dtype).min), int(ml_dtypes.iinfo(dtype).max)
+    info_of: Any = ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo
+    number = float if is_float(dtype) else int
+    return number(info_of(dtype).min), number(info_of(dtype).max)
 
 
 def require_one_dtype(first: Array, *others: Array) -> None:

@@ -48,12 +48,13 @@ def divide(xp: Namespace, a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
         return a / b
     _refuse_integer_zero(a, b)
-    return truncating_divide(xp, a, b)
+    return truncating_divide(a, b)
 
 
-def truncating_divide(xp: Namespace, a: Array, b: Array) -> Array:
+def truncating_divide(a: Array, b: Array) -> Array:
     """Integer division that rounds toward zero, where `//` rounds down."""
-    return (a - xp.fmod(a, b)) // b
+    floor = a // b
+    return floor + ((floor < 0) & (floor * b != a))
 
 
 @op("Mod", cost=per_element(1))
@@ -61,7 +62,13 @@ def truncating_divide(xp: Namespace, a: Array, b: Array) -> Array:
 def modulo(xp: Namespace, a: Array, b: Array, *, fmod: int) -> Array:
     if is_integer(a.dtype):
         _refuse_integer_zero(a, b)
-    return xp.fmod(a, b) if fmod else xp.remainder(a, b)
+        # CuPy's integer `fmod` goes through float64.
+        return a - truncating_divide(a, b) * b if fmod else a % b
+    rest = xp.fmod(a, b)
+    if fmod:
+        return rest
+    # CuPy's `remainder` of floats is inexact, and wrong for an infinite divisor.
+    return xp.copysign(xp.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest), b)
 
 
 def _refuse_integer_zero(a: Array, b: Array) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from workbench.ops.arrays import along, on_host
 from workbench.ops.cost import per_element
 from workbench.ops.namespace import Array, Namespace, in_float32, normalize_axis
@@ -48,7 +50,7 @@ def _accumulate(
 def log_cumulative_sum_exp(xp: Namespace, x: Array, *, axis: int) -> Array:
     axis = normalize_axis(axis, x.ndim)
     if on_host(x):
-        return xp.cast(xp.logaddexp.accumulate(x, axis=axis, dtype="float64"), x.dtype)
+        return xp.cast(xp.logaddexp.accumulate(x, axis=axis, dtype=np.float64), x.dtype)
     # CuPy cannot accumulate with this function. Each pass doubles the span of every prefix.
     y, span = x.copy(), 1
     while span < x.shape[axis]:

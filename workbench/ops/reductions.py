@@ -81,7 +81,7 @@ def reduce_sum(xp: Namespace, x: Array, axes: Axes) -> Array:
 @reduction
 def reduce_mean(xp: Namespace, x: Array, axes: Axes) -> Array:
     total, count = _sum(xp, x, axes), _count(x, axes)
-    return truncating_divide(xp, total, max(count, 1)) if is_integer(x.dtype) else total / count
+    return truncating_divide(total, max(count, 1)) if is_integer(x.dtype) else total / count
 
 
 @op("ReduceProd", cost=per_input_element(1))

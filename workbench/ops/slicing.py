@@ -116,7 +116,7 @@ def pad(
 
 def _reflected(position: HostArray, size: int) -> HostArray:
     last = size - 1
-    return last - np.abs(position % max(2 * last, 1) - last)
+    return np.asarray(last - np.abs(position % max(2 * last, 1) - last))
 
 
 _BORDER_SOURCES: dict[str, Callable[[HostArray, int], HostArray]] = {
@@ -147,8 +147,10 @@ def _framed(
         shape.append(size + before + after)
         source.append(slice(max(-before, 0), max(-before, 0) + kept))
         target.append(slice(max(before, 0), max(before, 0) + kept))
-    y = zeros(xp, shape, x.dtype)
-    if fill is not None:
+    if fill is None:
+        y = zeros(xp, shape, x.dtype)
+    else:
+        y = xp.empty(shape, x.dtype)
         y[...] = fill
     y[(*target, ...)] = x[(*source, ...)]
     return y

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,7 +18,11 @@ from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.OTHER)
 
-_CASE_CHANGES = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}
+_CASE_CHANGES: dict[str, Callable[[str], str]] = {
+    "NONE": str,
+    "LOWER": str.lower,
+    "UPPER": str.upper,
+}
 
 
 @op("StringConcat", cost=per_element(1), host_only=True)

@@ -161,9 +161,7 @@ def erf(xp: Namespace, x: Array) -> Array:
 @op("Sign", cost=per_element(1))
 @in_float32
 def sign(xp: Namespace, x: Array) -> Array:
-    if is_integer(x.dtype):
-        return xp.sign(x)
-    return xp.where(xp.isnan(x), x, xp.sign(x))  # Not every array module keeps the NaN.
+    return xp.sign(x)
 
 
 @op("IsNaN", cost=per_element(1))
