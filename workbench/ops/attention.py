@@ -65,6 +65,7 @@ def attention(
     scale: float | None,
     softcap: float,
     softmax_precision: int | None,
+    opset: int,
     output_count: int,
 ) -> tuple[Array, ...]:
     require_choice("qk_matmul_output_mode", qk_matmul_output_mode, range(4))
@@ -87,6 +88,8 @@ def attention(
     past = None if past_key is None else past_key.shape[2]
     right = 0 if is_causal else right_window_size
     visible = _visible(xp, length, total, past, nonpad_kv_seqlen, left_window_size, right)
+    if opset < 24 and attn_mask is not None and attn_mask.shape[-1:] == (1,):
+        attn_mask = xp.repeat(attn_mask, total, axis=-1)  # Later opsets take it for a short mask.
     scores = _masked(xp, _masked(xp, capped, attn_mask), visible)
     weights = _softmax_or_zeros(xp, scores, softmax_precision)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.dtypes import DType, dtype_from_code, is_float, is_integer
+from workbench.ir.dtypes import DType, dtype_code, dtype_from_code, is_float, is_integer
 from workbench.ir.types import describe
+from workbench.ops.arrays import finite_range
+from workbench.ops.casting import cast
 from workbench.ops.cost import per_element
 from workbench.ops.namespace import Array, Namespace, normalize_axis
 from workbench.ops.operands import along_axis, require_shape
@@ -30,6 +31,7 @@ def quantize_linear(
     output_dtype: int = 0,
     precision: int | None,
     saturate: int = 1,
+    opset: int,
 ) -> Array:
     dtype = _quantized_dtype(zero_point, output_dtype)
     divisor = spread(xp, scale, x, axis, block_size)
@@ -40,10 +42,7 @@ def quantize_linear(
     if offset is not None:
         offset = xp.cast(offset, ratio.dtype)
         ratio = xp.where(offset == 0, ratio, ratio + offset)  # Adding 0 would lose the sign of -0.
-    if saturate or ml_dtypes.finfo(dtype).bits < 8:
-        largest = float(ml_dtypes.finfo(dtype).max)
-        ratio = xp.clip(ratio, -largest, largest)
-    return xp.cast(xp.asarray(ratio), dtype)
+    return cast(xp, xp.asarray(ratio), to=dtype_code(dtype), saturate=saturate, opset=opset)
 
 
 @op("DequantizeLinear", cost=per_element(2))
@@ -79,8 +78,7 @@ def round_and_saturate(xp: Namespace, x: Array, zero_point: Array | None, dtype:
     y = xp.asarray(xp.rint(x))
     if zero_point is not None:
         y += xp.cast(zero_point, y.dtype)
-    limits = ml_dtypes.iinfo(dtype)
-    xp.clip(y, int(limits.min), int(limits.max), out=y)
+    xp.clip(y, *finite_range(dtype), out=y)
     return xp.cast(y, dtype)
 
 
