@@ -59,17 +59,17 @@ class Backend:
     # Running
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Kernels run inside this. A NaN or an overflow is a result here, not a warning."""
+    def running(self, *, defer_errors: bool = False) -> Iterator[None]:
+        """Kernels run inside this. A NaN or an overflow is a result here, not a warning.
+
+        With `defer_errors`, an error that a device must be waited for comes at the end.
+        """
         with np.errstate(all="ignore"):
             yield
 
     def guard(self, call: Callable[..., Any], subject: str) -> Callable[..., Any]:
         """Wrap a node's call so that an error that is found later can name `subject`."""
         return call
-
-    def raise_deferred(self) -> None:
-        """Raise any error that was put off so as not to wait for the device."""
 
     # Timing
 

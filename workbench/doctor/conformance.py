@@ -15,7 +15,7 @@ from workbench.ir.types import describe
 
 EXCLUDED = {
     r"test_bernoulli.*": "It expects particular random draws, which the operator does not promise.",
-    r"test_logsoftmax_small_log_probability_.*_expanded.*": (
+    r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
         "It expects more precision than its own expanded graph keeps."
     ),
 }

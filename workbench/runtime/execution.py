@@ -114,14 +114,13 @@ class Execution:
     def advance(self, count: int | None = None, observe: Observer | None = None) -> None:
         """Take `count` steps, or all that remain. A failure raises `ExecutionError`."""
         stop = sys.maxsize if count is None else self.position + count
-        with self.backend.running():
+        with self.backend.running(defer_errors=count is None):
             while self.position < stop and not self.done:
                 frame = self.frames[-1]
                 if frame.finished or frame.step.control is not None:
                     self._decide(observe)
                 else:
                     self._compute(frame, stop, observe)
-            self.backend.raise_deferred()
 
     def outputs(self) -> list[Any]:
         """The values of the plan's outputs, as they are held. See `results.hand_over`."""
@@ -240,4 +239,4 @@ def _identity(node: Node) -> int:
 
 def _cause(error: Exception) -> Exception | None:
     """Keep the traceback of a crash in a kernel, which may be the user's own."""
-    return None if isinstance(error, WorkbenchError) else error
+    return None if isinstance(error, WorkbenchError | MemoryError) else error

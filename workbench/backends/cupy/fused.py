@@ -1,0 +1,60 @@
+"""A fused kernel is trusted only once it has agreed with the portable one on this very GPU."""
+
+import warnings
+from typing import Any
+
+from workbench.errors import KernelError, WorkbenchWarning
+from workbench.ops.namespace import Array, Namespace
+from workbench.ops.registry import Kernel
+
+
+class CheckedKernel:
+    """Calls `fused`, or `portable` for the inputs that it declines or after it has failed.
+
+    The check of the first result waits for the device, once in the life of the process.
+    """
+
+    def __init__(self, portable: Kernel, fused: Kernel, tolerance: float) -> None:
+        self.portable, self.fused, self._tolerance = portable, fused, tolerance
+        self.verified = False
+        self.failure: str | None = None
+
+    def __call__(self, xp: Namespace, *inputs: Any, **settings: Any) -> Any:
+        result = None
+        if self.failure is None:
+            try:
+                result = self.fused(xp, *inputs, **settings)
+            except (KernelError, MemoryError):
+                raise
+            except Exception as error:  # It did not compile, or did not launch.
+                self._step_aside(f"failed ({str(error).strip()})")
+        if result is not None and self.verified:
+            return result
+        expected = self.portable(xp, *inputs, **settings)
+        if result is None:
+            return expected
+        if not _agree(xp, result, expected, self._tolerance):
+            self._step_aside("disagreed with the portable kernel")
+            return expected
+        self.verified = True
+        return result
+
+    def _step_aside(self, failure: str) -> None:
+        self.failure = failure
+        warnings.warn(
+            f"The fused CUDA kernel for {self.portable.__name__} {failure}. "
+            "The portable kernel takes its place, which is slower but right.",
+            WorkbenchWarning,
+            stacklevel=2,
+        )
+
+
+def _agree(xp: Namespace, result: Array, expected: Array, tolerance: float) -> bool:
+    if (result.shape, result.dtype) != (expected.shape, expected.dtype):
+        return False
+    if expected.dtype.itemsize < 4:
+        tolerance = max(tolerance, 2e-3)  # Two steps of float16.
+    result, expected = xp.widen(result), xp.widen(expected)
+    scale = float(xp.abs(xp.where(xp.isfinite(expected), expected, 0)).max())
+    close = xp.abs(result - expected) <= tolerance * scale
+    return bool((close | (result == expected) | (xp.isnan(result) & xp.isnan(expected))).all())

@@ -1,0 +1,70 @@
+"""The kernels of rows.cu."""
+
+import math
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from workbench.backends.cupy.launch import BLOCK, CupyNamespace, fusable
+from workbench.ops import normalization
+from workbench.ops import softmax as portable
+from workbench.ops.namespace import Array, normalize_axis
+from workbench.ops.registry import Kernel
+
+_WARP = 32
+_WIDEST_FOR_A_WARP = 1024
+
+
+def _by_rows(xp: CupyNamespace, name: str, x: Array, axis: int, *arguments: Any) -> Array | None:
+    """Run a kernel on rows that consist of the axes from `axis` on."""
+    wide = xp.widen(x)
+    if not fusable(wide):
+        return None
+    width = math.prod(x.shape[axis:])
+    rows, team = x.size // width, _WARP if width <= _WIDEST_FOR_A_WARP else BLOCK
+    y = xp.ndarray(x.shape, np.float32)
+    xp.launch(name, rows * team, xp.ascontiguousarray(wide), y, rows, width, team, *arguments)
+    return xp.cast(y, x.dtype)
+
+
+def softmax(xp: CupyNamespace, x: Array, *, axis: int) -> Array | None:
+    axis = normalize_axis(axis, x.ndim)
+    return _by_rows(xp, "rows.softmax", x, axis) if axis == x.ndim - 1 else None
+
+
+def flattened_softmax(xp: CupyNamespace, x: Array, *, axis: int) -> Array | None:
+    return _by_rows(xp, "rows.softmax", x, axis) if -x.ndim <= axis < x.ndim else None
+
+
+def _normalization(centred: bool) -> Kernel:
+    def kernel(
+        xp: CupyNamespace,
+        x: Array,
+        scale: Array,
+        bias: Array | None = None,
+        *,
+        axis: int,
+        epsilon: float,
+        stash_type: int,
+        output_count: int = 1,
+    ) -> Array | None:
+        axis = normalize_axis(axis, x.ndim)
+        given = [item for item in (scale, bias) if item is not None]
+        if output_count > 1 or stash_type != TensorProto.FLOAT:
+            return None
+        if any((item.shape, item.dtype) != (x.shape[axis:], x.dtype) for item in given):
+            return None
+        vectors = [*(xp.ascontiguousarray(xp.widen(item)) for item in given), None][:2]
+        settings = np.float32(epsilon), np.bool_(centred)
+        return _by_rows(xp, "rows.normalize", x, axis, *vectors, *settings)
+
+    return kernel
+
+
+FUSED: dict[Kernel, Kernel] = {
+    portable.softmax: softmax,
+    portable.flattened_softmax: flattened_softmax,
+    normalization.layer_normalization: _normalization(centred=True),
+    normalization.rms_normalization: _normalization(centred=False),
+}

@@ -1,0 +1,43 @@
+"""What is installed, and which backends and drawing tools work."""
+
+import importlib.metadata
+import platform
+from collections.abc import Iterator
+
+import workbench
+from workbench.backends import NAMES, ONNXRUNTIME, get_backend
+from workbench.doctor.checks import Check, correctness
+from workbench.errors import WorkbenchError
+
+_PACKAGES = (
+    "onnx", "numpy", "ml_dtypes", "numba", "sympy", "pandas", "matplotlib", "graphviz",
+    "pygraphviz", "jupyterlab", "ipywidgets", "anywidget", "huggingface_hub",
+)  # fmt: skip
+_DOUBLE = "double (float[2] x) => (float[2] y) { y = Add(x, x) }"
+
+
+def check_installation() -> Iterator[Check]:
+    yield Check("workbench", "ok", f"{workbench.__version__} on Python {platform.python_version()}")
+    for package in _PACKAGES:
+        try:
+            yield Check(package, "ok", importlib.metadata.version(package))
+        except importlib.metadata.PackageNotFoundError:
+            yield Check(package, "absent", f"pip install {package}")
+    yield from map(_check_backend, NAMES)
+    try:
+        drawn = "<svg" in workbench.parse(_DOUBLE).to_svg()
+        yield correctness("Graphviz", drawn, "draws a graph")
+    except WorkbenchError as error:
+        yield Check("Graphviz", "absent", str(error))
+
+
+def _check_backend(backend: str) -> Check:
+    name = f"backend {backend}"
+    try:
+        result = workbench.parse(_DOUBLE).run([1, 2], backend=backend)["y"].tolist()
+    except WorkbenchError as error:
+        return Check(name, "absent", str(error))
+    facts = {} if backend == ONNXRUNTIME else get_backend(backend).describe()
+    where = facts.get("device", "the CPU")
+    version = importlib.import_module(backend).__version__
+    return correctness(name, result == [2, 4], f"{version}, runs a model on {where}", **facts)
