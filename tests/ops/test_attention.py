@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from tests.support.layers import assert_refused, flags, ints, needs_opset, noise
+from tests.support.layers import flags, int_lists, needs_opset, noise
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_matches_ort, assert_same, run_node
 
 
@@ -10,7 +11,7 @@ def softmax(x):
     return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
 
 
-@given(ints(1, 3, 6), flags, flags)
+@given(int_lists(1, 3, 6), flags, flags)
 def test_grouped_attention_after_a_cache_follows_its_formula(sizes, causal, cached):
     batch, kv_heads, readers, length, size, value_size = sizes
     heads, past = kv_heads * readers, 2 * cached

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.layers import assert_refused, flags, ints, needs_opset, noise
+from tests.support.layers import flags, int_lists, needs_opset, noise
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_matches_ort, assert_same, run_node
 
 
@@ -46,11 +47,16 @@ def test_matmul_names_both_operands_when_they_do_not_fit():
     assert_refused("cannot multiply", "MatMul", [noise(2, 1, 3), noise(3, 3, 5)])
 
 
+def test_mixed_element_types_are_refused():
+    message = r"one element type, but got float32\[2,2\] and float16\[2,2\]"
+    assert_refused(message, "MatMul", [noise(2, 2), noise(2, 2, dtype=np.float16)])
+
+
 def test_a_product_too_large_for_memory_is_refused():
     assert_refused("needs 3.64 TiB", "MatMul", [noise(10**6, 1), noise(1, 10**6)])
 
 
-@given(ints(1, 4, 3), flags, flags, st.integers(0, 3), st.sampled_from([7, 9, 11, 13]), flags)
+@given(int_lists(1, 4, 3), flags, flags, st.integers(0, 3), st.sampled_from([7, 9, 11, 13]), flags)
 def test_gemm_matches_onnxruntime(sizes, trans_a, trans_b, bias, opset, scaled):
     m, n, k = sizes
     a, b = noise(*(k, m) if trans_a else (m, k)), noise(*(n, k) if trans_b else (k, n), seed=1)

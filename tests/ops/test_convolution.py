@@ -5,7 +5,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tests.support.layers import assert_refused, auto_pads, flags, ints, noise, tolerance
+from tests.support.layers import auto_pads, flags, int_lists, noise, tolerance
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_matches_ort, assert_same, one_node, run_in_ort, run_node
 from workbench.ops import convolution
 
@@ -14,10 +15,10 @@ from workbench.ops import convolution
 def geometries(draw, ranks=(1, 3)):
     """The spatial sizes of an input and a kernel, and attributes under which they fit."""
     rank = draw(st.integers(*ranks))
-    kernel, dilations = draw(ints(1, 3, rank)), draw(ints(1, 2, rank))
+    kernel, dilations = draw(int_lists(1, 3, rank)), draw(int_lists(1, 2, rank))
     sizes = [(k - 1) * d + draw(st.integers(1, 5)) for k, d in zip(kernel, dilations, strict=True)]
-    attributes = {"strides": draw(ints(1, 3, rank)), "dilations": dilations}
-    return sizes, kernel, attributes | {"pads": draw(ints(0, 2, 2 * rank))}
+    attributes = {"strides": draw(int_lists(1, 3, rank)), "dilations": dilations}
+    return sizes, kernel, attributes | {"pads": draw(int_lists(0, 2, 2 * rank))}
 
 
 def with_auto_pad(attributes, auto_pad):
@@ -29,7 +30,7 @@ def with_auto_pad(attributes, auto_pad):
 @given(
     geometries(),
     auto_pads,
-    ints(1, 3, 4),
+    int_lists(1, 3, 4),
     flags,
     st.sampled_from([np.float32, np.float16]),
     st.sampled_from([7, 11, 22]),
@@ -37,7 +38,7 @@ def with_auto_pad(attributes, auto_pad):
 def test_conv_matches_onnxruntime(geometry, auto_pad, counts, biased, dtype, opset):
     (sizes, kernel, attributes), (batch, group, inputs, outputs) = geometry, counts
     if auto_pad.startswith("SAME"):
-        # ONNX Runtime refuses dilations here, and crops where a stride exceeds the kernel.
+        # ONNX Runtime refuses dilations here, and shifts where a stride exceeds the kernel.
         attributes = attributes | {"dilations": [1] * len(sizes)}
         attributes["strides"] = list(map(min, attributes["strides"], kernel))
     x = noise(batch, group * inputs, *sizes, dtype=dtype)
@@ -89,7 +90,7 @@ def test_conv_explains_what_does_not_fit(x, w, attributes, message):
     assert_refused(message, "Conv", [noise(*x), noise(*w)], **attributes)
 
 
-@given(geometries(), auto_pads, ints(1, 3, 4), flags, st.sampled_from([7, 11, 22]), st.data())
+@given(geometries(), auto_pads, int_lists(1, 3, 4), flags, st.sampled_from([7, 11, 22]), st.data())
 def test_conv_transpose_matches_onnxruntime(geometry, auto_pad, counts, biased, opset, data):
     (sizes, kernel, attributes), (batch, group, inputs, outputs) = geometry, counts
     strides, rank = attributes["strides"], len(sizes)
@@ -115,7 +116,7 @@ def test_same_conv_transpose_multiplies_the_size_by_the_stride_even_for_a_short_
     assert_same(y, np.float32([[[1, 0, 2, 0]]]))
 
 
-@given(geometries(), ints(1, 3, 2))
+@given(geometries(), int_lists(1, 3, 2))
 def test_col2im_is_conv_transpose_with_a_filter_for_each_tap(geometry, counts):
     """ONNX Runtime's own Col2Im is no oracle: it misplaces dilated blocks in three dimensions."""
     (sizes, kernel, attributes), (batch, channels) = geometry, counts

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto
 
-from tests.support.layers import assert_refused, needs_opset, noise
+from tests.support.layers import needs_opset, noise
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_same, run_node
 from workbench.ops.gguf_blocks import FORMATS
 

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.layers import assert_refused, auto_pads, flags, ints, noise, tolerance
+from tests.support.layers import auto_pads, flags, int_lists, noise, tolerance
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_matches_ort, assert_same, run_node
 
 
@@ -11,19 +12,23 @@ from tests.support.oracle import assert_matches_ort, assert_same, run_node
 def pools(draw, opsets, dilations_since, ceil_since):
     """An input shape, and settings that the drawn opset has."""
     rank, opset = draw(st.integers(1, 3)), draw(st.sampled_from(opsets))
-    kernel, strides, auto_pad = draw(ints(1, 4, rank)), draw(ints(1, 3, rank)), draw(auto_pads)
+    kernel, strides, auto_pad = (
+        draw(int_lists(1, 4, rank)),
+        draw(int_lists(1, 3, rank)),
+        draw(auto_pads),
+    )
     settings = {"opset": opset, "kernel_shape": kernel, "strides": strides, "auto_pad": auto_pad}
     if auto_pad.startswith("SAME"):
-        # ONNX Runtime ignores dilations here, and crops where a stride exceeds the kernel.
+        # ONNX Runtime ignores dilations here, and shifts where a stride exceeds the kernel.
         settings["strides"] = list(map(min, strides, kernel))
     elif opset >= dilations_since:
-        settings["dilations"] = draw(ints(1, 2, rank))
+        settings["dilations"] = draw(int_lists(1, 2, rank))
     if auto_pad == "NOTSET":
         settings["pads"] = [draw(st.integers(0, size - 1)) for size in kernel * 2]
     if opset >= ceil_since:
         settings["ceil_mode"] = draw(flags)
     sizes = [2 * size - 1 + draw(st.integers(0, 5)) for size in kernel]
-    return (*draw(ints(1, 2, 2)), *sizes), settings
+    return (*draw(int_lists(1, 2, 2)), *sizes), settings
 
 
 @given(pools([7, 8, 10, 12, 22], 10, 10), st.sampled_from(["f2", "f4", "f8", "i1", "u1"]), flags)
@@ -31,7 +36,7 @@ def test_max_pool_and_its_indices_match_onnxruntime(pool, dtype, storage_order):
     shape, settings = pool
     x = noise(*shape, dtype=dtype if settings["opset"] >= 12 else "f4")
     if settings["opset"] >= 8:
-        # ONNX Runtime gives the index -1 for a window that holds only the lowest integer.
+        # ONNX Runtime finds no index in a window that holds only the lowest integer.
         x = x | 1 if x.dtype.kind in "iu" else x
         settings = settings | {"outputs": 2, "storage_order": storage_order}
     assert_matches_ort("MaxPool", [x], **settings)

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.layers import assert_refused, flags, ints, noise, seeds
+from tests.support.layers import flags, int_lists, noise, seeds
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_matches_ort, assert_same, run_node
 
 bytes_ = st.sampled_from([np.uint8, np.int8])
@@ -79,7 +80,7 @@ def test_dynamic_quantization_of_nothing_but_zeros_has_a_scale_of_one(size):
     assert (scale, zero_point) == (1, 0)
 
 
-@given(ints(1, 4, 3), st.sampled_from([0, 7, 2500]), bytes_, bytes_, flags, flags)
+@given(int_lists(1, 4, 3), st.sampled_from([0, 7, 2500]), bytes_, bytes_, flags, flags)
 def test_matmul_integer_is_exact(sizes, depth, a_type, b_type, per_row, per_column):
     batch, rows, columns = sizes
     a, b = noise(batch, rows, depth, dtype=a_type), noise(depth, columns, dtype=b_type)
@@ -98,7 +99,7 @@ def test_integer_sums_beyond_the_digits_of_float32_are_exact():
     assert_same(run_node("ConvInteger", [x, x]), expected)
 
 
-@given(ints(1, 5, 4), flags, st.sampled_from([10, 21]), seeds)
+@given(int_lists(1, 5, 4), flags, st.sampled_from([10, 21]), seeds)
 def test_qlinear_matmul_matches_onnxruntime(sizes, per_column, opset, seed):
     batch, rows, depth, columns = sizes
     each = [columns] * per_column
@@ -107,20 +108,26 @@ def test_qlinear_matmul_matches_onnxruntime(sizes, per_column, opset, seed):
     assert_matches_ort("QLinearMatMul", [*a, *b, np.float32(2), np.uint8(100)], opset=opset)
 
 
-@given(st.integers(1, 3), ints(1, 2, 3), flags, st.data())
+@given(st.integers(1, 3), int_lists(1, 2, 3), flags, st.data())
 def test_integer_convolutions_match_onnxruntime(rank, counts, per_channel, data):
     # Unsigned weights only: on some processors ONNX Runtime's signed products saturate.
     group, inputs, outputs = counts
     features = group * outputs
-    x = noise(2, group * inputs, *data.draw(ints(5, 7, rank)), dtype="u1")
-    w = noise(features, inputs, *data.draw(ints(1, 3, rank)), dtype="u1")
-    settings = {name: data.draw(ints(1, 2, rank)) for name in ("strides", "dilations")}
-    settings |= {"pads": data.draw(ints(0, 2, 2 * rank)), "group": group}
+    x = noise(2, group * inputs, *data.draw(int_lists(5, 7, rank)), dtype="u1")
+    w = noise(features, inputs, *data.draw(int_lists(1, 3, rank)), dtype="u1")
+    settings = {name: data.draw(int_lists(1, 2, rank)) for name in ("strides", "dilations")}
+    settings |= {"pads": data.draw(int_lists(0, 2, 2 * rank)), "group": group}
     x_zero, w_zero = np.uint8(117), np.uint8(131)
     assert_matches_ort("ConvInteger", [x, w, x_zero, w_zero], **settings)
     weights = [w, scales(*[features] * per_channel), w_zero]
     rest = [np.float32(4), np.uint8(100), noise(features, dtype="i2").astype(np.int32)]
     assert_matches_ort("QLinearConv", [x, np.float32(0.25), x_zero, *weights, *rest], **settings)
+
+
+@pytest.mark.parametrize("op_type", ["MatMulInteger", "ConvInteger"])
+def test_integer_layers_refuse_wider_operands(op_type):
+    inputs = [noise(1, 2, 2), noise(1, 2, 2, dtype=np.int8)]
+    assert_refused("only int8 and uint8, but got float32", op_type, inputs)
 
 
 def test_conv_integer_takes_a_zero_point_for_each_filter():

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.layers import assert_refused, flags, ints, noise
+from tests.support.layers import flags, int_lists, noise
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_matches_ort, assert_same, run_node
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -29,7 +30,7 @@ def outputs(op_type):
 
 @pytest.mark.parametrize("op_type", GATES)
 @given(
-    sizes=ints(1, 4, 4),
+    sizes=int_lists(1, 4, 4),
     direction=st.sampled_from(["forward", "reverse", "bidirectional"]),
     opset=st.sampled_from([7, 14, 22]),
     data=st.data(),
@@ -37,7 +38,7 @@ def outputs(op_type):
 def test_recurrent_layers_match_onnxruntime(op_type, sizes, direction, opset, data):
     steps, batch, _, hidden = sizes
     inputs = operands(op_type, *sizes, directions=1 + (direction == "bidirectional"))
-    inputs[4] = np.int32(data.draw(ints(0, steps, batch)))
+    inputs[4] = np.int32(data.draw(int_lists(0, steps, batch)))
     inputs[3:] = [x if data.draw(flags) else None for x in inputs[3:]]
     settings = {"hidden_size": hidden, "direction": direction, "opset": opset}
     if data.draw(flags):

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tests.support.layers import assert_refused, flags, ints, noise
+from tests.support.layers import flags, int_lists, noise
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_matches_ort, assert_same, run_node
 
 NOTHING = np.float32([])
@@ -20,8 +21,8 @@ def changes_size(sizes, scales):
 
 
 @given(
-    ints(2, 9, 2),
-    st.one_of(st.tuples(factors, factors), ints(1, 14, 2)),
+    int_lists(2, 9, 2),
+    st.one_of(st.tuples(factors, factors), int_lists(1, 14, 2)),
     st.sampled_from(["linear", "cubic"]),
     transformations,
     st.sampled_from([11, 13, 18, 19]),
@@ -42,7 +43,7 @@ def test_interpolation_matches_onnxruntime(sizes, to, mode, transformation, opse
     assert_matches_ort("Resize", inputs, opset=opset, **settings)
 
 
-@given(ints(5, 16, 2), ints(2, 20, 2), st.sampled_from(["linear", "cubic"]), flags)
+@given(int_lists(5, 16, 2), int_lists(2, 20, 2), st.sampled_from(["linear", "cubic"]), flags)
 def test_antialiasing_matches_onnxruntime(sizes, to, mode, exclude):
     inputs = [noise(1, 2, *sizes), None, None, np.array(to)]
     settings = {"mode": mode, "antialias": 1, "exclude_outside": exclude, "axes": [2, 3]}
@@ -64,7 +65,7 @@ def test_nearest_matches_onnxruntime(axes, transformation, rounding, dtype, opse
     assert_matches_ort("Resize", inputs, opset=opset, **settings)
 
 
-@given(ints(1, 50, 2))
+@given(int_lists(1, 50, 2))
 def test_nearest_to_given_sizes_has_exact_ties(sizes):
     """The spec's formula in whole numbers. ONNX Runtime's float32 misses some ties."""
     old, new = sizes
@@ -73,7 +74,7 @@ def test_nearest_to_given_sizes_has_exact_ties(sizes):
     assert_same(y, np.arange(new) * old // new)
 
 
-@given(ints(2, 9, 2), ints(1, 9, 2), ints(-2, 3, 2), ints(5, 11, 2))
+@given(int_lists(2, 9, 2), int_lists(1, 9, 2), int_lists(-2, 3, 2), int_lists(5, 11, 2))
 def test_cropping_matches_onnxruntime(sizes, to, starts, ends):
     assume(all(old != new for old, new in zip(sizes, to, strict=True)))
     region = np.float32([0, 0, *np.divide(starts, 8) + 0.013, 1, 1, *np.divide(ends, 8) + 0.017])
@@ -88,7 +89,7 @@ def test_cropping_to_the_same_size_still_crops():
     assert_same(run_node("Resize", inputs, **settings), np.float32([0, 1, 2]))
 
 
-@given(ints(2, 9, 2), st.tuples(factors, factors), st.sampled_from(["nearest", "linear"]))
+@given(int_lists(2, 9, 2), st.tuples(factors, factors), st.sampled_from(["nearest", "linear"]))
 def test_the_old_forms_match_onnxruntime(sizes, scales, mode):
     assume(changes_size(sizes, scales))
     x, scales = noise(1, 2, *sizes), np.float32([1, 1, *scales])

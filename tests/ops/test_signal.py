@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.layers import assert_refused, flags, ints, noise
+from tests.support.layers import flags, int_lists, noise
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_matches_ort, assert_same, run_node
 
 
-@given(ints(2, 7, 3), st.integers(1, 9), st.integers(0, 2), flags, flags, flags)
+@given(int_lists(2, 7, 3), st.integers(1, 9), st.integers(0, 2), flags, flags, flags)
 def test_dft_is_the_sum_in_the_spec(sizes, length, axis, is_complex, inverse, as_input):
     x = noise(*sizes, 1 + is_complex, dtype=np.float64)
     signal = np.moveaxis(x @ [1, 1j][: 1 + is_complex], axis, -1)[..., :length]

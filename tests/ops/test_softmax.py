@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.support.layers import assert_refused, noise
+from tests.support.layers import noise
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_matches_ort, assert_same, run_node
 
 FAMILY = ["Softmax", "LogSoftmax", "Hardmax"]

@@ -6,14 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.support.layers import assert_refused, flags, ints, noise, seeds
+from tests.support.layers import flags, int_lists, noise, seeds
+from tests.support.operands import assert_refused
 from tests.support.oracle import assert_matches_ort, assert_same, run_node
 
 paddings = st.sampled_from(["zeros", "border", "reflection"])
 
 
 @given(
-    ints(2, 6, 3), st.sampled_from(["nearest", "linear", "cubic"]), paddings, flags, flags, seeds
+    int_lists(2, 6, 3),
+    st.sampled_from(["nearest", "linear", "cubic"]),
+    paddings,
+    flags,
+    flags,
+    seeds,
 )
 def test_grid_sample_matches_onnxruntime(sizes, mode, padding, align_corners, volume, seed):
     rank = 3 if volume and mode != "cubic" else 2
@@ -51,7 +57,7 @@ def boxes(count, seed, spread=6):
 
 
 @given(
-    ints(1, 4, 2),
+    int_lists(1, 4, 2),
     st.integers(0, 3),
     st.sampled_from(["avg", "max"]),
     st.sampled_from([None, "half_pixel", "output_half_pixel"]),
@@ -66,7 +72,7 @@ def test_roi_align_matches_onnxruntime(bins, ratio, mode, transformation, seed):
     )
 
 
-@given(ints(1, 7, 2), st.sampled_from([0.5, 1.0]), seeds)
+@given(int_lists(1, 7, 2), st.sampled_from([0.5, 1.0]), seeds)
 def test_max_roi_pool_matches_onnxruntime(bins, scale, seed):
     regions = np.hstack([np.float32([[1], [0], [1]]), boxes(3, seed).round()])
     inputs = [noise(2, 3, 7, 9), regions]
@@ -84,7 +90,9 @@ def test_bad_regions_are_named():
     assert_refused("NaN or infinity", "RoiAlign", [x, boxes(1, 0) * np.nan, np.array([0])])
 
 
-@given(st.sampled_from([1, 30, 700]), st.sampled_from([0, 5, 999]), ints(0, 3, 2), flags, seeds)
+@given(
+    st.sampled_from([1, 30, 700]), st.sampled_from([0, 5, 999]), int_lists(0, 3, 2), flags, seeds
+)
 def test_non_max_suppression_matches_onnxruntime(count, limit, thresholds, centres, seed):
     corners = np.stack([boxes(count, seed), boxes(count, seed + 2)])
     scores = noise(2, 2, count, seed=seed).round(1)  # Equal scores go by position.

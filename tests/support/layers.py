@@ -1,18 +1,16 @@
-"""Inputs, strategies and checks that the tests of neural-network layers share."""
+"""Inputs and strategies that the tests of neural-network layers share."""
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import strategies as st
-
-import workbench as wb
-from tests.support.oracle import run_node
 
 seeds = st.integers(0, 2**16)
 flags = st.integers(0, 1)
 auto_pads = st.sampled_from(["NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
 
 
-def ints(low, high, count):
+def int_lists(low, high, count):
     return st.lists(st.integers(low, high), min_size=count, max_size=count)
 
 
@@ -29,15 +27,7 @@ def tolerance(dtype):
     return {"rtol": 2e-3, "atol": 2e-3} if dtype == np.float16 else {"rtol": 1e-4, "atol": 2e-5}
 
 
-def assert_refused(message, op_type, inputs, **settings):
-    """The run fails with an error that names the node and matches `message`."""
-    with pytest.raises(wb.WorkbenchError, match=f"{op_type} 'node'.*{message}"):
-        run_node(op_type, inputs, **settings)
-
-
 def needs_opset(version):
-    import onnx
-
     newest = onnx.defs.onnx_opset_version()
     return pytest.mark.skipif(
         newest < version, reason=f"The installed onnx ends at opset {newest}."

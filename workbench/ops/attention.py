@@ -81,7 +81,7 @@ def attention(
     require_shape(nonpad_kv_seqlen, (batch,), "nonpad_kv_seqlen")
     rows = _group_size(heads, kv_heads, "query", "key") * length  # those that share a key head
 
-    scaled = xp.widen(queries) * (1 / math.sqrt(max(head_size, 1)) if scale is None else scale)
+    scaled = xp.widen(queries) * (_default_scale(head_size) if scale is None else scale)
     grouped = scaled.reshape(batch, kv_heads, rows, head_size)
     raw = matrix_product(xp, grouped, keys.swapaxes(2, 3)).reshape(batch, heads, length, total)
     capped = softcap * xp.tanh(raw / softcap) if softcap > 0 else raw
@@ -162,7 +162,7 @@ def linear_attention(
         y[:, :, :, t] = xp.matmul(q[:, :, :, t], state)
         if output_count > 2:
             states[:, t] = state
-    y *= scale or 1 / math.sqrt(key_size)
+    y *= scale or _default_scale(key_size)
     y = merge_heads(y.reshape(batch, heads * q.shape[2], steps, v.shape[3]))
     return xp.cast(y, query.dtype), xp.cast(state, state_dtype), xp.cast(states, state_dtype)
 
@@ -218,6 +218,10 @@ def split_heads(x: Array, heads: int | None, role: str) -> Array:
 def merge_heads(x: Array) -> Array:
     batch, heads, length, size = x.shape
     return x.swapaxes(1, 2).reshape(batch, length, heads * size)
+
+
+def _default_scale(head_size: int) -> float:
+    return 1 / math.sqrt(max(head_size, 1))
 
 
 def _group_size(heads: int, shared: int, role: str, shared_role: str) -> int:

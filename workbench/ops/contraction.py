@@ -7,6 +7,7 @@ import numpy as np
 from workbench.errors import KernelError
 from workbench.ir.dtypes import is_float
 from workbench.ir.types import describe
+from workbench.ops.arrays import require_one_dtype
 from workbench.ops.cost import Cost, NodeShapes
 from workbench.ops.namespace import Array, HostArray, Namespace, in_float32
 from workbench.ops.operands import require_broadcast, require_indices, require_rank, require_shape
@@ -23,6 +24,7 @@ def matmul_cost(node: NodeShapes) -> Cost:
 
 @op("MatMul", cost=matmul_cost)
 def matmul(xp: Namespace, a: Array, b: Array) -> Array:
+    require_one_dtype(a, b)
     return xp.cast(matrix_product(xp, a, b), a.dtype)
 
 

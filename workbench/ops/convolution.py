@@ -7,8 +7,10 @@ import math
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir.dtypes import is_float
 from workbench.ir.types import describe
 from workbench.ops.activations import swish
+from workbench.ops.arrays import require_one_dtype
 from workbench.ops.cost import Cost, NodeShapes, per_input_element
 from workbench.ops.interpolation import sample
 from workbench.ops.namespace import Array, HostArray, Ints, Namespace, in_float32
@@ -35,6 +37,8 @@ def check_filters(
 ) -> None:
     """Raise KernelError unless the weights `w` fit the input `x`."""
     require_rank(x, 3, "an input", or_more=True)
+    if is_float(x.dtype):
+        require_one_dtype(x, w)
     require_rank(w, x.ndim, "weights")
     if kernel_shape and tuple(kernel_shape) != w.shape[2:]:
         raise KernelError(f"has kernel_shape={list(kernel_shape)}, but the weights {describe(w)}")

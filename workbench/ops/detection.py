@@ -193,7 +193,8 @@ def _suppress(corners: HostArray, ranked: HostArray, limit: int, threshold: floa
 
 def _overlap(first: HostArray, second: HostArray) -> HostArray:
     """Intersection over union for every pair. It is NaN, and so not too much, for two points."""
-    a, b = first.T[:, :, None], second.T[:, None, :]
+    # With each coordinate contiguous, NumPy's inner loops run over boxes.
+    a, b = first.T.copy()[:, :, None], second.T.copy()[:, None, :]
     sides = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
     common = sides[0] * sides[1]
     ratio: HostArray = common / (math.prod(a[2:] - a[:2]) + math.prod(b[2:] - b[:2]) - common)

@@ -50,7 +50,8 @@ def _less_minima(values: HostArray, minima: HostArray) -> HostArray:
 
 
 def _five_bits(b: HostArray) -> HostArray:
-    return _fields(b[:, 4:], 4, 16) | _fields(b[:, :4], 1, 1) << 4
+    codes: HostArray = _fields(b[:, 4:], 4, 16) | _fields(b[:, :4], 1, 1) << 4
+    return codes
 
 
 def _q2_k(b: HostArray) -> HostArray:

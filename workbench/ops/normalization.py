@@ -179,7 +179,9 @@ def lrn(xp: Namespace, x: Array, *, alpha: float, beta: float, bias: float, size
     if size < 1:
         raise KernelError(f"has size={size}, but must sum over at least one channel")
     channels, before = x.shape[1], (size - 1) // 2
-    squares = xp.zeros((x.shape[0], channels + size - 1, *x.shape[2:]), dtype=x.dtype)
+    padded = (x.shape[0], channels + size - 1, *x.shape[2:])
+    xp.require_memory(padded, x.dtype)
+    squares = xp.zeros(padded, dtype=x.dtype)
     squares[:, before : before + channels] = xp.square(x)
     sums = sum(squares[:, start : start + channels] for start in range(size))
     return x / (bias + alpha / size * sums) ** beta

@@ -13,6 +13,7 @@ import numpy as np
 from workbench.errors import KernelError
 from workbench.ir.dtypes import is_float
 from workbench.ir.types import describe
+from workbench.ops.arrays import require_one_dtype
 from workbench.ops.namespace import Array, Namespace
 
 _LIMB_BITS = 16
@@ -38,6 +39,7 @@ def matrix_product(xp: Namespace, a: Array, b: Array) -> Array:
     """`a @ b` as a new array. Narrow floats give float32, and integers wrap around."""
     shape = product_shape(a, b)
     a, b = xp.widen(a), xp.widen(b)
+    require_one_dtype(a, b)
     xp.require_memory(shape, a.dtype)
     if is_float(a.dtype):
         return _gemm(xp, a, b)

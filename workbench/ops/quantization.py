@@ -7,7 +7,7 @@ import numpy as np
 from workbench.errors import KernelError
 from workbench.ir.dtypes import DType, dtype_code, dtype_from_code, is_float, is_integer
 from workbench.ir.types import describe
-from workbench.ops.arrays import finite_range
+from workbench.ops.arrays import finite_range, require_one_dtype
 from workbench.ops.casting import cast
 from workbench.ops.cost import per_element
 from workbench.ops.namespace import Array, Namespace, normalize_axis
@@ -58,8 +58,9 @@ def dequantize_linear(
 ) -> Array:
     y = xp.cast(x, np.float32)
     if zero_point is not None:
-        y -= spread(xp, xp.cast(zero_point, np.float32), x, axis, block_size)
-    y *= spread(xp, xp.cast(scale, np.float32), x, axis, block_size)
+        require_one_dtype(x, zero_point)
+        y = y - spread(xp, xp.cast(zero_point, np.float32), x, axis, block_size)
+    y = xp.asarray(y * spread(xp, xp.cast(scale, np.float32), x, axis, block_size))
     return xp.cast(y, dtype_from_code(output_dtype) if output_dtype else scale.dtype)
 
 

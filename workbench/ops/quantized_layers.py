@@ -6,6 +6,8 @@ import math
 
 import numpy as np
 
+from workbench.errors import KernelError
+from workbench.ir.types import describe
 from workbench.ops.contraction import matmul_cost
 from workbench.ops.convolution import check_filters, convolve
 from workbench.ops.cost import Cost, NodeShapes
@@ -30,6 +32,7 @@ def matmul_integer(
     a_zero_point: Array | None = None,
     b_zero_point: Array | None = None,
 ) -> Array:
+    _require_bytes(a, b)
     shape = product_shape(a, b)
     a, b = _as_matrices(a, b)
     y = quantized_product(xp, a, b, _per_row(a_zero_point, a), _per_column(b_zero_point, b))
@@ -82,6 +85,7 @@ def conv_integer(
     pads: Ints | None,
     strides: Ints | None,
 ) -> Array:
+    _require_bytes(x, w)
     check_filters(x, w, group, kernel_shape)
     windows = sliding_windows(
         x.shape[2:], w.shape[2:], auto_pad=auto_pad, pads=pads, strides=strides, dilations=dilations
@@ -142,6 +146,12 @@ def qlinear_conv(
     )
     real = xp.cast(sums, np.float32) * (x_scale * w_scale / y_scale)
     return round_and_saturate(xp, real, y_zero_point, y_zero_point.dtype)
+
+
+def _require_bytes(*operands: Array) -> None:
+    for x in operands:
+        if x.dtype not in (np.int8, np.uint8):
+            raise KernelError(f"multiplies only int8 and uint8, but got {describe(x)}")
 
 
 def _as_matrices(a: Array, b: Array) -> tuple[Array, Array]:

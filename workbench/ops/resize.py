@@ -11,7 +11,7 @@ import numpy as np
 from workbench.errors import KernelError
 from workbench.ir.types import describe
 from workbench.ops.arrays import normalize_axes
-from workbench.ops.cost import Cost, NodeShapes, Size
+from workbench.ops.cost import Cost, NodeShapes
 from workbench.ops.interpolation import RADII, as_real, filter_weights, from_real
 from workbench.ops.namespace import Array, Floats, HostArray, Ints, Namespace
 from workbench.ops.operands import along_axis, choose, require_choice
@@ -33,7 +33,7 @@ class Axis(NamedTuple):
     end: float = 1
 
     def unscale(self, x: HostArray) -> HostArray:
-        return x * self.shrink / self.grow
+        return np.asarray(x * self.shrink / self.grow)
 
     def between_corners(self, x: HostArray) -> HostArray:
         return x * (self.old - 1) / max(self.new - 1, 1)
@@ -100,7 +100,7 @@ def resize(
     changes = _changes(
         x.shape, roi if cropping else None, scales, sizes, axes, keep_aspect_ratio_policy
     )
-    y, outside = _working_copy(xp, x, changes, mode), []
+    y, outside = _starting_point(xp, x, changes, mode), []
     for position, axis in _in_order(changes, y):
         # A scale such as 0.6 is only as exact as float32: any more digits would move the ties.
         exact = np.float32 if scales and mode == "nearest" else np.float64
@@ -127,7 +127,7 @@ def resize_by_scales(xp: Namespace, x: Array, *, scales: Floats, mode: str) -> A
     mode = "linear" if mode == "bilinear" else mode
     require_choice("mode", mode, ("nearest", "linear"))
     changes = _changes(x.shape, None, scales, None, None, "stretch")
-    y = _working_copy(xp, x, changes, mode)
+    y = _starting_point(xp, x, changes, mode)
     for position, axis in _in_order(changes, y):
         source = axis.unscale(np.arange(axis.new, dtype=np.float32))
         if mode == "nearest":
@@ -144,7 +144,7 @@ def resized_shape(
     sizes: Ints | None = None,
     axes: Ints | None = None,
     keep_aspect_ratio_policy: str = "stretch",
-) -> tuple[Size, ...]:
+) -> tuple[int, ...]:
     """The output's shape, for an input whose sizes are known."""
     changes = _changes(shape, None, scales, sizes, axes, keep_aspect_ratio_policy)
     return tuple(axis.new for axis in changes)
@@ -197,7 +197,7 @@ def _sized(olds: Ints, sizes: Ints, policy: str) -> list[Axis]:
     return [Axis(old, (2 * old * grow + shrink) // (2 * shrink), grow, shrink) for old in olds]
 
 
-def _working_copy(xp: Namespace, x: Array, changes: Sequence[Axis], mode: str) -> Array:
+def _starting_point(xp: Namespace, x: Array, changes: Sequence[Axis], mode: str) -> Array:
     """What the passes start from: `x` in a type that they can work in, or the empty result."""
     shape = [axis.new for axis in changes]
     if 0 in shape:
@@ -216,13 +216,14 @@ def _finished(xp: Namespace, y: Array, x: Array) -> Array:
 
 
 def _in_order(changes: Sequence[Axis], y: Array) -> list[tuple[int, Axis]]:
-    """The axes that need a pass. Shrinking first, and inner axes before outer, moves least."""
+    """The axes that need a pass. Inner axes are slow to gather, so they go when `y` is small."""
     needed = [
         (position, axis)
         for position, axis in enumerate(changes)
         if y.size and (axis.grow != axis.shrink or (axis.start, axis.end) != (0, 1))
     ]
-    return sorted(needed, key=lambda item: (item[1].new >= item[1].old, -item[0]))
+    shrinking = [(position, axis) for position, axis in needed if axis.new < axis.old]
+    return shrinking + [item for item in reversed(needed) if item not in shrinking]
 
 
 def _filter_table(
