@@ -57,6 +57,7 @@ class LayerTree:
         self._by_path = {"/": self.root}
         self._layer_of: dict[Node, Layer] = {}
         self._bodies: dict[Graph, Layer] = {program.graph: self.root}
+        self._owned: dict[Node | None, list[Layer]] = {}
         self._minor = shape_arithmetic(program)
         calls = Counter(map(program.function_for, program.all_nodes()))
         self._fill(program, self.root, calls)
@@ -73,6 +74,10 @@ class LayerTree:
     def body_of(self, graph: Graph) -> Layer:
         """The outermost layer of a subgraph or of a function's graph."""
         return self._bodies[graph]
+
+    def bodies_run_by(self, node: Node) -> list[Layer]:
+        """The layers whose `owner` is the node."""
+        return self._owned.get(node, [])
 
     def find(self, path: str) -> Layer:
         """The layer at '/encoder/layer.3'. Dots for slashes, or a unique ending, also do."""
@@ -118,6 +123,7 @@ class LayerTree:
     def _add_body(self, parent: Layer, name: str, graph: Graph, owner: Node | None = None) -> Layer:
         layer = self._bodies[graph] = self._add(parent, name, graph)
         layer.owner = owner
+        self._owned.setdefault(owner, []).append(layer)
         return layer
 
     def _add(self, parent: Layer, name: str, graph: Graph) -> Layer:

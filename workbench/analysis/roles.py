@@ -38,6 +38,19 @@ def family_of(program: Program, node: Node) -> Family:
     return operator.family if operator else _FAMILY_BY_NAME.get(node.op_type, Family.OTHER)
 
 
+def families(program: Program) -> dict[Node, Family]:
+    """`family_of` for every node."""
+    found: dict[Node, Family] = {}
+    for graph in program.top_graphs():
+        by_operator: dict[tuple[str, str], Family] = {}
+        for node in graph.all_nodes():
+            key = node.domain, node.op_type
+            if key not in by_operator:
+                by_operator[key] = family_of(program, node)
+            found[node] = by_operator[key]
+    return found
+
+
 def shape_arithmetic(program: Program) -> frozenset[Node]:
     """The Constant nodes, and those that only compute sizes, axes and scalars from shapes.
 

@@ -1,0 +1,127 @@
+"""Everything that needs SymPy. It is imported only when a dimension has no number.
+
+Inside the analyzer a symbol is a positive integer, which lets SymPy decide most comparisons.
+Users get plain symbols, so that `formula.subs("batch", 1)` works.
+"""
+
+import functools
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any
+
+import sympy
+
+from workbench.ops.cost import Size
+
+_remember = functools.lru_cache(maxsize=8192)
+
+
+def symbol(name: str) -> Size:
+    return sympy.Symbol(name, integer=True, positive=True)
+
+
+def fraction(number: Fraction) -> Size:
+    return normal(sympy.Rational(number.numerator, number.denominator))
+
+
+@_remember
+def normal(formula: Size) -> Size:
+    """One spelling for equal polynomials, and an int for a whole number."""
+    expanded = sympy.expand(formula)
+    return int(expanded) if expanded.is_Integer else expanded
+
+
+@_remember
+def public(formula: Size) -> Size:
+    """The same formula over symbols that carry no assumptions."""
+    if not formula.args:
+        return sympy.Symbol(formula.name) if formula.is_Symbol else formula
+    # Deciding a Min or Max again is slow, and cannot succeed with fewer assumptions.
+    options = {"evaluate": False} if isinstance(formula, sympy.Min | sympy.Max) else {}
+    return formula.func(*map(public, formula.args), **options)
+
+
+@_remember
+def is_nonnegative(formula: Size) -> bool:
+    """True only when it is so at every size."""
+    if formula.is_nonnegative:
+        return True
+    # Counting each symbol from 0 shows the sign of such as m*n - n.
+    from_zero = {
+        name: sympy.Symbol(name.name, integer=True, nonnegative=True) + 1
+        for name in formula.free_symbols
+    }
+    return bool(formula.is_polynomial() and formula.xreplace(from_zero).expand().is_nonnegative)
+
+
+def is_minimum_of(formula: Size, other: Size) -> bool:
+    return isinstance(formula, sympy.Min) and other in formula.args
+
+
+@_remember
+def smaller(a: Size, b: Size) -> Size:
+    return normal(sympy.Min(a, b))
+
+
+@_remember
+def larger(a: Size, b: Size) -> Size:
+    return normal(sympy.Max(a, b))
+
+
+@_remember
+def ratio(a: Size, b: Size) -> Size:
+    quotient = sympy.sympify(a) / b
+    return normal(quotient if isinstance(b, int) else sympy.cancel(quotient))
+
+
+@_remember
+def floor(formula: Size) -> Size:
+    return normal(sympy.floor(formula))
+
+
+@_remember
+def truncate(formula: Size) -> Size:
+    """Round towards zero."""
+    if formula.is_integer or is_nonnegative(formula):
+        return floor(formula)
+    return normal(sympy.floor(sympy.Max(formula, 0)) - sympy.floor(sympy.Max(-formula, 0)))
+
+
+def total(terms: Iterable[Size]) -> Size:
+    return normal(sympy.Add(*terms))
+
+
+def largest(candidates: Iterable[Size]) -> Size:
+    """The maximum of many polynomials, without those that another one always reaches."""
+    kept: dict[Size, dict[Any, Any]] = {}
+    for candidate in dict.fromkeys(candidates):
+        terms = sympy.sympify(candidate).as_coefficients_dict()
+        if not any(_covers(other, terms) for other in kept.values()):
+            kept = {size: other for size, other in kept.items() if not _covers(terms, other)}
+            kept[candidate] = terms
+    sizes = list(kept)
+    for size in list(sizes):
+        if any(other != size and _always_reaches(other, size) for other in sizes):
+            sizes.remove(size)
+    return sizes[0] if len(sizes) == 1 else sympy.Max(*sizes, evaluate=False)
+
+
+def _covers(terms: dict[Any, Any], others: dict[Any, Any]) -> bool:
+    return all(terms.get(term, 0) >= others.get(term, 0) for term in {*terms, *others})
+
+
+def _always_reaches(a: Size, b: Size) -> bool:
+    return is_nonnegative(sympy.sympify(a - b))
+
+
+def text(formula: Size) -> str:
+    """With the factors that all terms share in front: 'batch*n*(9216*n + 10616832)'."""
+    if isinstance(formula, sympy.Max):
+        return f"Max({', '.join(map(text, formula.args))})"
+    number, rest = sympy.factor_terms(formula).as_coeff_Mul()
+    factors = list(sympy.Mul.make_args(rest))
+    sums = [index for index, factor in enumerate(factors) if factor.is_Add]
+    if len(sums) != 1 or len(factors) == 1:
+        return str(formula)
+    factors[sums[0]] = sympy.expand(number * factors[sums[0]])
+    return str(sympy.Mul(*factors))

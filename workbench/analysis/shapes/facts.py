@@ -1,0 +1,200 @@
+"""What is known of a value, and why the rest is not."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from workbench.analysis import sizes
+from workbench.analysis.roles import SMALL
+from workbench.ir import Dim, Node, OptionalType, SequenceType, TensorType, ValueType
+from workbench.ir.dtypes import STRING, DType
+from workbench.ir.types import format_shape, type_of
+from workbench.ops.cost import Size
+from workbench.ops.namespace import HostArray
+
+Sizes: TypeAlias = tuple[Size, ...]
+
+
+class Certainty(enum.StrEnum):
+    """How far a shape or a cost is known."""
+
+    EXACT = "exact"
+    DATA_DEPENDENT = "data-dependent"
+    ASSUMED = "assumed"
+    UNKNOWN = "unknown"
+
+
+class Gap(NamedTuple):
+    """The place where knowledge ends. Everything that suffers from it refers to the same one."""
+
+    node: Node | None
+    kind: Certainty
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Fact:
+    """A tensor's dtype, shape and small data, each as far as it is known.
+
+    Data of a numeric dtype is an object array when some elements are formulas or None. A sequence,
+    optional or map has its type in `container`, and its contents in `items` if they are known.
+    """
+
+    dtype: DType | None = None
+    shape: Sizes | None = None
+    data: HostArray | None = None
+    container: ValueType | None = None
+    items: tuple[Fact, ...] | None = None
+    gap: Gap | None = None
+    _key: tuple[Any, ...] = field(init=False, repr=False)
+    _hash: int = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        data: Any = self.data
+        if data is not None:
+            data = tuple(data.flat) if data.dtype == object else data.tobytes()
+        # NumPy takes None for float64 when it compares dtypes, so the number of the dtype is used.
+        dtype = None if self.dtype is None else self.dtype.num
+        key = dtype, self.shape, data, self.container, self.items, self.gap
+        object.__setattr__(self, "_key", key)
+        object.__setattr__(self, "_hash", hash(key))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fact) and self._key == other._key
+
+    @functools.cached_property
+    def is_complete(self) -> bool:
+        """Whether every size is a number or a formula."""
+        if self.container is not None:
+            return self.items is not None and all(item.is_complete for item in self.items)
+        return self.shape is not None and not any(size is None for size in self.shape)
+
+    @functools.cached_property
+    def size(self) -> Size:
+        return None if self.shape is None else sizes.product(self.shape)
+
+    @functools.cached_property
+    def nbytes(self) -> Size:
+        """In memory, where even a 4-bit element takes a byte and a string is one pointer."""
+        if self.items is not None:
+            return sizes.total(item.nbytes for item in self.items)
+        return None if self.dtype is None else sizes.product([self.size, self.dtype.itemsize])
+
+    @property
+    def is_small(self) -> bool:
+        return isinstance(self.size, int) and self.size <= SMALL
+
+    @property
+    def is_concrete(self) -> bool:
+        """Whether all the data is known, as plain numbers or strings."""
+        return self.data is not None and (self.data.dtype != object or self.dtype is STRING)
+
+    @property
+    def has_formulas(self) -> bool:
+        elements = () if self.data is None or self.is_concrete else self.data.flat
+        return any(map(sizes.is_formula, (*(self.shape or ()), *elements))) or any(
+            item.has_formulas for item in self.items or ()
+        )
+
+    @functools.cached_property
+    def bare(self) -> Fact:
+        """The same without data."""
+        if self.items:
+            return replace(self, items=tuple(item.bare for item in self.items))
+        return self if self.data is None else replace(self, data=None)
+
+    @functools.cached_property
+    def type(self) -> ValueType | None:
+        """The IR's type, in which a formula is its text."""
+        return self.to_type(str)
+
+    def to_type(self, spell: Callable[[Size], str]) -> ValueType | None:
+        if self.items and isinstance(self.container, SequenceType | OptionalType):
+            return type(self.container)(join_all(self.items).to_type(spell))
+        if self.container is not None or (self.dtype is None and self.shape is None):
+            return self.container
+        if self.shape is None:
+            return TensorType(self.dtype)
+        shape = tuple(spell(size) if sizes.is_formula(size) else size for size in self.shape)
+        return TensorType(self.dtype, shape)
+
+    def with_gap(self, gap: Gap | None) -> Fact:
+        return self if gap is self.gap else replace(self, gap=gap)
+
+    def __str__(self) -> str:
+        return str(self.type or format_shape(None))
+
+
+NOTHING = Fact()
+
+
+def from_data(data: Any, *, keep: bool = True) -> Fact:
+    """The facts of a run-time value. Small data is kept when `keep` says so."""
+    if isinstance(data, np.ndarray):
+        dtype = STRING if data.dtype == object else data.dtype
+        return Fact(dtype, data.shape, data if keep and data.size <= SMALL else None)
+    items = data if isinstance(data, list) else ()
+    return Fact(container=type_of(data), items=tuple(from_data(x, keep=keep) for x in items))
+
+
+def from_elements(dtype: DType | None, elements: Any) -> Fact:
+    """The facts of a tensor whose elements are numbers, formulas or None."""
+    data = np.asarray(elements, dtype=object)
+    if dtype is not None and all(isinstance(item, int | float) for item in data.flat):
+        return from_data(data.astype(dtype))
+    return Fact(dtype, data.shape, data)
+
+
+def from_type(type: ValueType | None, size_of: Callable[[Dim], Size]) -> Fact:
+    if not isinstance(type, TensorType):
+        return Fact(container=type)
+    dtype = STRING if type.dtype is not None and type.dtype.kind == "O" else type.dtype
+    return Fact(dtype, None if type.shape is None else tuple(map(size_of, type.shape)))
+
+
+def static_size(dim: Dim) -> Size:
+    return dim if isinstance(dim, int) and dim >= 0 else None
+
+
+def element_of(container: Fact) -> Fact:
+    """What holds for every item of a sequence, or for the content of an optional."""
+    if container.items:
+        return join_all(container.items)
+    return from_type(getattr(container.container, "element", None), static_size)
+
+
+def join(a: Fact, b: Fact) -> Fact:
+    """What holds for both."""
+    if a == b:
+        return a
+    gap = a.gap or b.gap
+    if a.container is not None or b.container is not None:
+        if a.items is not None and b.items is not None and len(a.items) == len(b.items):
+            return Fact(container=a.container, items=tuple(map(join, a.items, b.items)), gap=gap)
+        return Fact(container=_join_containers(a, b), gap=gap)
+    shape = None
+    if a.shape is not None and b.shape is not None and len(a.shape) == len(b.shape):
+        shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
+    return Fact(b.dtype if a.dtype is None else a.dtype, shape, gap=gap)
+
+
+def join_all(facts: Iterable[Fact]) -> Fact:
+    return functools.reduce(join, facts)
+
+
+def _join_containers(a: Fact, b: Fact) -> ValueType | None:
+    kind = a.container or b.container
+    if not isinstance(kind, SequenceType | OptionalType):
+        return kind
+    if type(a.container) is not type(b.container):
+        return OptionalType(None) if a.container and b.container else type(kind)(None)
+    return type(kind)(join_all(element_of(fact) for fact in (a, b) if fact.items != ()).type)

@@ -1,0 +1,73 @@
+"""The shapes that the file declares. They are checked, and used only where nothing else tells."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from workbench.analysis.shapes.facts import Certainty, Fact, Gap, from_type, static_size
+from workbench.analysis.shapes.trace import Frame
+from workbench.ir import Dim, Node, TensorType, Value
+from workbench.ops.cost import Size
+
+
+class StaleShape(NamedTuple):
+    """A value whose type in the file is not the one that it gets."""
+
+    name: str
+    stored: str
+    actual: str
+
+    def __str__(self) -> str:
+        return f"{self.name!r} is stored as {self.stored}, but is {self.actual}."
+
+
+class StoredShapes:
+    """Reads declared types. `sizes` has the inputs' dimensions by name; other names say nothing."""
+
+    def __init__(self, sizes: Mapping[str, Size]) -> None:
+        self._sizes = sizes
+        self._checked: dict[Frame, int] = {}
+        self._found_stale = False
+
+    def is_stale(self, value: Value, fact: Fact) -> bool:
+        if not isinstance(value.type, TensorType) or (fact.gap and fact.is_complete):
+            return False
+        stored = self._declared(value)
+        if stored.dtype is not None and fact.dtype is not None and stored.dtype != fact.dtype:
+            return True
+        if stored.shape is None or fact.shape is None:
+            return False
+        return len(stored.shape) != len(fact.shape) or any(
+            a is not None and b is not None and a != b and _is_plain(b)
+            for a, b in zip(stored.shape, fact.shape, strict=True)
+        )
+
+    def assume(self, node: Node, outputs: Sequence[Fact], frame: Frame) -> Sequence[Fact]:
+        """The declared outputs of an operator that has no rule, unless earlier ones were stale."""
+        self._check_earlier(frame)
+        reason = "has no rule for its shapes, so those stored in the file are taken unchecked"
+        assumed = []
+        for value, fact in zip(node.outputs, outputs, strict=True):
+            stored = fact if value is None else self._declared(value)
+            if stored.is_complete and not self._found_stale:
+                assumed.append(stored.with_gap(Gap(node, Certainty.ASSUMED, reason)))
+            elif fact.type is None:
+                assumed.append(Fact(stored.dtype, gap=fact.gap))
+            else:
+                assumed.append(fact)
+        return assumed
+
+    def _check_earlier(self, frame: Frame) -> None:
+        for visit in frame.visits[self._checked.get(frame, 0) :]:
+            self._found_stale |= any(self.is_stale(v, frame.facts[v]) for v in visit.node.results)
+        self._checked[frame] = len(frame.visits)
+
+    def _declared(self, value: Value) -> Fact:
+        return from_type(value.type, self._size_of)
+
+    def _size_of(self, dim: Dim) -> Size:
+        return self._sizes.get(dim) if isinstance(dim, str) else static_size(dim)
+
+
+def _is_plain(size: Size) -> bool:
+    """A formula such as Min(n, 512) may equal what is stored wherever the model can run."""
+    return isinstance(size, int) or bool(size.is_polynomial())
