@@ -1,0 +1,66 @@
+"""Fix the sizes of a model's inputs."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from workbench.errors import InputError, listing
+from workbench.ir import Dim, Program, TensorType, Value, ValueType
+from workbench.ir.types import format_shape
+from workbench.passes.rewrite import Log, Rewrite, working_copy
+from workbench.passes.shapes import merged, proven_types
+from workbench.runtime.dims import dim_name, input_dims, input_shapes
+
+
+def pin(
+    program: Program,
+    *,
+    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Rewrite:
+    """Give input dimensions their sizes, and bring every declared shape up to date."""
+    if dims is None and shapes is None:
+        names = input_dims(program.graph)
+        hint = f" Its dimensions are {listing(names)}." if names else ""
+        raise InputError(f"Say what to pin: dims={{name: size}} or shapes={{input: shape}}.{hint}")
+    log = Log()
+    pinned = working_copy(program, log)
+    sizes: dict[Dim, Dim] = {}
+    for value, shape in input_shapes(pinned.graph, dims, shapes).items():
+        if isinstance(value.type, TensorType | None) and shape not in (None, value.shape):
+            _check_default(value, shape)
+            pairs = zip(value.shape or (), shape or (), strict=False)
+            sizes.update({old: new for old, new in pairs if dim_name(old)})
+            value.type = TensorType(value.dtype, shape)
+            log.add(f"Pinned inputs to {format_shape(shape)}", value)
+    _refresh_declarations(pinned, sizes, log)
+    return log.finish(pinned)
+
+
+def _check_default(value: Value, shape: tuple[Dim, ...] | None) -> None:
+    if value.tensor is None or shape is None:
+        return
+    pairs = zip(shape, value.tensor.shape, strict=False)
+    if any(isinstance(new, int) and new != size for new, size in pairs):
+        raise InputError(
+            f"Cannot pin {value.name!r} to {format_shape(shape)}: its default is "
+            f"{value.tensor.type}. Replace or remove that initializer first."
+        )
+
+
+def _refresh_declarations(program: Program, sizes: Mapping[Dim, Dim], log: Log) -> None:
+    types = proven_types(program)
+    for graph in program.graph.walk():
+        for value in graph.values():
+            is_given = value.tensor is not None or (value.is_input and graph is program.graph)
+            if is_given or (value.type is None and not value.is_output):
+                continue
+            type = merged(types.get(value), _resized(value.type, sizes))
+            if type != value.type:
+                value.type = type
+                log.add("Updated declared shapes", value)
+
+
+def _resized(type: ValueType | None, sizes: Mapping[Dim, Dim]) -> ValueType | None:
+    if not isinstance(type, TensorType) or type.shape is None:
+        return type
+    return dataclasses.replace(type, shape=tuple(sizes.get(dim, dim) for dim in type.shape))

@@ -1,0 +1,69 @@
+"""The frame of every pass: a copy to work on, and a record of what was done to it."""
+
+from typing import Any, NamedTuple
+
+from workbench.errors import listing
+from workbench.ir import Graph, Node, Program, Value
+
+
+class Rewrite(NamedTuple):
+    """A new program, and a sentence for each kind of change that made it."""
+
+    program: Program
+    changes: tuple[str, ...]
+
+
+class Log:
+    """Collects the nodes and values that each kind of change touched."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, list[str]] = {}
+        self.count = 0
+
+    def add(self, change: str, subject: Node | Value | str | None = None) -> None:
+        names = self._names.setdefault(change, [])
+        if isinstance(subject, Node):
+            names.append(subject.name or subject.op_type)
+        elif subject is not None:
+            names.append(subject if isinstance(subject, str) else subject.name)
+        self.count += 1
+
+    def finish(self, program: Program) -> Rewrite:
+        sentences = (
+            f"{change} ({len(names):,}): {listing(names, 3)}." if names else f"{change}."
+            for change, names in self._names.items()
+        )
+        return Rewrite(program, tuple(sentences))
+
+
+def working_copy(program: Program, log: Log, twins: dict[Any, Any] | None = None) -> Program:
+    """A copy of a valid program, in which a value can be moved between scopes by its name."""
+    for graph in program.top_graphs():
+        graph.validate()
+    copy = program.copy(twins)
+    for graph in copy.top_graphs():
+        rename_shadows(graph, log)
+    return copy
+
+
+def rename_shadows(top: Graph, log: Log) -> None:
+    """Rename each value of a subgraph whose name a graph around it uses as well."""
+    scopes: dict[Graph | None, list[set[str]]] = {None: []}
+    for graph in top.walk():
+        outer = scopes[graph.parent.graph if graph.parent and graph is not top else None]
+        values = graph.values()
+        for value in values if outer else ():
+            if any(value.name in names for names in outer):
+                log.add("Renamed inner values that shadowed outer ones", value)
+                value.name = graph.fresh_name(value.name)
+        scopes[graph] = [*outer, {value.name for value in values}]
+
+
+def freeze_old_weights(program: Program, log: Log) -> None:
+    """Until IR version 4 every weight had to be listed as an input, but was still a constant."""
+    if program.ir_version is not None and program.ir_version < 4:
+        program.ir_version = 4
+        for value in program.graph.inputs:
+            if value.tensor is not None:
+                program.graph.remove_input(value)
+                log.add("Made constants of weights that an old format listed as inputs", value)

@@ -1,0 +1,54 @@
+"""The shapes that a pass may rely on, and those that it leaves declared."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from workbench.analysis import infer_types
+from workbench.ir import OptionalType, Program, SequenceType, TensorType, Value, ValueType
+
+Types = Mapping[Value, ValueType]
+
+
+def proven_types(program: Program) -> Types:
+    """The types in the main graph and its subgraphs that follow from the inputs' types alone.
+
+    Declared shapes are not trusted, for exporters leave those of their example input. Neither
+    are the contents of initializers that a run may override.
+    """
+    twins: dict[Any, Any] = {}
+    bare = program.copy(twins)
+    for graph in (graph for top in bare.top_graphs() for graph in top.walk()):
+        for value in graph.values():
+            if graph is bare.graph and value.is_input:
+                if value.tensor is not None:
+                    graph.remove_initializer(value)
+            elif value.type is not None and value.tensor is None:
+                value.type = without_shape(value.type)
+    types = infer_types(bare)
+    values = (value for graph in program.graph.walk() for value in graph.values())
+    return {value: types[twins[value]] for value in values if twins[value] in types}
+
+
+def without_shape(type: ValueType | None) -> ValueType | None:
+    if isinstance(type, SequenceType | OptionalType):
+        return dataclasses.replace(type, element=without_shape(type.element))
+    return dataclasses.replace(type, shape=None) if isinstance(type, TensorType) else type
+
+
+def merged(found: ValueType | None, declared: ValueType | None) -> ValueType | None:
+    """What inference found, with its gaps filled from the declaration."""
+    if not isinstance(found, TensorType) or not isinstance(declared, TensorType):
+        return found or declared
+    shape = declared.shape if found.shape is None else found.shape
+    if shape is not None and declared.shape is not None and len(shape) == len(declared.shape):
+        shape = tuple(b if a is None else a for a, b in zip(shape, declared.shape, strict=True))
+    return TensorType(declared.dtype if found.dtype is None else found.dtype, shape, found.sparse)
+
+
+def static_shape(type: ValueType | None) -> tuple[int, ...] | None:
+    """The shape of a tensor type, if every size in it is a number."""
+    if not isinstance(type, TensorType) or type.shape is None:
+        return None
+    sizes = tuple(dim for dim in type.shape if isinstance(dim, int))
+    return sizes if len(sizes) == len(type.shape) else None
