@@ -1,5 +1,6 @@
 """A number for each node, to be painted on the graph."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -25,3 +26,7 @@ class Overlay:
     format: Callable[[float], str] = format_number
     fold: Literal["sum", "max"] = "sum"
     log: bool = False
+
+    def text(self, amount: float) -> str:
+        """`format` is only ever given finite numbers."""
+        return self.format(amount) if math.isfinite(amount) else str(amount)

@@ -1,0 +1,85 @@
+"""Weights and constants, which are written inside the node that reads them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import WorkbenchError
+from workbench.ir import ArrayTensor, Node, Tensor, Value
+from workbench.ir.dtypes import dtype_from_code, dtype_name
+from workbench.ir.schemas import schema_of
+
+_FEW = 6
+_CONSTANT_DTYPES = {"value_float": np.float32, "value_floats": np.float32}
+
+
+def tensor_of(value: Value | None) -> Tensor | None:
+    """The data of an initializer or a Constant node, also behind one Identity."""
+    if value is not None and _is(value.producer, "Identity"):
+        value = next(iter(value.producer.inputs), None) if value.producer else None
+    if value is None:
+        return None
+    if value.producer is None or not _is(value.producer, "Constant"):
+        return value.tensor
+    for name, data in value.producer.attributes.items():
+        if isinstance(data, Tensor):
+            return data
+        if isinstance(data, int | float | str | tuple):
+            return ArrayTensor(np.array(data, _CONSTANT_DTYPES.get(name)))
+    return None
+
+
+def is_inlined(node: Node) -> bool:
+    """Whether the node only hands a constant to other nodes, and so needs no box."""
+    return (
+        node.op_type in ("Constant", "Identity")
+        and bool(node.results)
+        and all(v.uses and not v.is_output and tensor_of(v) is not None for v in node.results)
+    )
+
+
+def input_names(node: Node, opsets: Mapping[str, int]) -> list[str]:
+    """What the operator's schema calls each input."""
+    schema = schema_of(node, opsets)
+    return _formal_names(schema.inputs if schema else [], len(node.inputs), "in")
+
+
+def output_names(node: Node, opsets: Mapping[str, int]) -> list[str]:
+    schema = schema_of(node, opsets)
+    return _formal_names(schema.outputs if schema else [], len(node.outputs), "out")
+
+
+def literal(tensor: Tensor) -> str | None:
+    """The elements of a scalar or a short list, if they can be read."""
+    if len(tensor.shape) > 1 or tensor.size > _FEW:
+        return None
+    try:
+        items = [format_element(item) for item in tensor.numpy().ravel().tolist()]
+    except WorkbenchError:
+        return None
+    return f"[{', '.join(items)}]" if tensor.shape else items[0]
+
+
+def format_element(item: Any) -> str:
+    if isinstance(item, int) and abs(item) >= 2**63 - 1:
+        return "max" if item > 0 else "min"  # How Slice is told to go to the end.
+    return f"{item:.4g}" if isinstance(item, float | complex) else repr(item)
+
+
+def element_type(code: int) -> str:
+    try:
+        return dtype_name(dtype_from_code(code))
+    except WorkbenchError:
+        return "unknown"
+
+
+def _is(node: Node | None, op_type: str) -> bool:
+    return node is not None and node.op_type == op_type and not node.domain
+
+
+def _formal_names(formals: list[Any], count: int, stem: str) -> list[str]:
+    names = [formal.name for formal in formals]
+    if count > len(names) > 0:  # The last one is variadic.
+        stem = names.pop()
+    return names[:count] + [f"{stem}[{index}]" for index in range(count - len(names))]

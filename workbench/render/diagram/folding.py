@@ -1,0 +1,211 @@
+"""Choose the boxes and edges to draw, given which groups are open."""
+
+import heapq
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Container, Iterable
+from dataclasses import dataclass, field, replace
+
+from workbench.ir import Value
+from workbench.render.diagram.outline import Outline
+from workbench.render.diagram.parts import Kind, Part
+
+# Graphviz's time grows with the number of ranks that edges cross, far more than with the boxes.
+_SHORT_SPAN, _LONGEST_SPAN, _TOTAL_SPAN = 3, 36, 1200
+_MOST_STUBS = 4
+_NEIGHBOURS, _NEIGHBOUR_STEPS = 30, 3
+
+# A first picture fits the widget at a size that can be read. A small model is shown whole.
+_FIRST_RANKS, _FIRST_BOXES, _FIRST_TRIES, _SMALL_MODEL = 9, 24, 16, 30
+
+Edge = tuple[Part, Part]
+
+
+@dataclass
+class Diagram:
+    """`boxes` are in running order, and `frames`, the open groups, come before their content."""
+
+    boxes: list[Part]
+    frames: list[Part]
+    box_of: dict[Part, Part]  # for each leaf that is in the picture
+    edges: dict[Edge, dict[Value, None]] = field(default_factory=dict)
+    results: dict[Part, dict[Value, None]] = field(default_factory=dict)  # what leaves each box
+    ranks: dict[Part, int] = field(default_factory=dict)
+
+    def shown(self, part: Part) -> Part | None:
+        """The box or frame that shows `part`, or the closed group that holds it."""
+        return part if part in self.frames else self.box_of.get(part.leaves[-1])
+
+
+def fold(outline: Outline, opened: Container[str], focus: Part | None = None) -> Diagram:
+    """The whole model, one group, or a leaf's neighbourhood, with the `opened` ids unfolded."""
+    top = focus or outline.root
+    if top.children or top is outline.root:
+        diagram = _unfolded(top, opened)
+    else:
+        near = _neighbourhood(outline, top)
+        diagram = Diagram(near, [], {leaf: leaf for leaf in near})
+    beyond = _connect(diagram, outline.leaves)
+    diagram.ranks = _ranks(diagram)
+    beyond.update({edge: diagram.edges.pop(edge) for edge in _too_long(diagram)})
+    _add_stubs(diagram, beyond)
+    return diagram
+
+
+def first_opened(outline: Outline, top: Part) -> set[str]:
+    """The groups to open at first: the largest ones, for as long as the picture stays small."""
+    if len(top.leaves) <= _SMALL_MODEL:
+        return {part.id for part in top.walk() if part.children and part.kind is not Kind.BODY}
+    opened: set[str] = set()
+    candidates = _openable(top)
+    for _ in range(_FIRST_TRIES):
+        if not candidates:
+            break
+        group = max(candidates, key=lambda part: len(part.leaves))
+        candidates.remove(group)
+        trial = fold(outline, opened | {group.id}, top)
+        if len(trial.boxes) <= _FIRST_BOXES and max(trial.ranks.values()) < _FIRST_RANKS:
+            opened.add(group.id)
+            candidates += _openable(group)
+    return opened
+
+
+def _openable(group: Part) -> list[Part]:
+    layers = (child for child in group.children if child.kind is Kind.LAYER)
+    return [layer for layer in layers if len(layer.children) < _FIRST_BOXES]
+
+
+def _unfolded(top: Part, opened: Container[str]) -> Diagram:
+    boxes, frames = [], [top] if top.parent else []
+    pending = top.children[::-1]
+    while pending:
+        part = pending.pop()
+        if part.children and part.id in opened:
+            frames.append(part)
+            pending += reversed(part.children)
+        else:
+            boxes.append(part)
+    return Diagram(boxes, frames, {leaf: box for box in boxes for leaf in box.leaves})
+
+
+def _neighbourhood(outline: Outline, centre: Part) -> list[Part]:
+    """The leaves a few steps upstream and downstream."""
+    before, after = defaultdict(list), defaultdict(list)
+    for leaf in outline.leaves:
+        for link in leaf.links:
+            after[leaf].append(link.target)
+            before[link.target].append(leaf)
+    found = {centre: None}
+    for step in (before, after):
+        front, limit = [centre], len(found) + _NEIGHBOURS // 2
+        for _ in range(_NEIGHBOUR_STEPS):
+            reached = dict.fromkeys(n for leaf in front for n in step[leaf] if n not in found)
+            front = list(reached)[: limit - len(found)]
+            found.update(dict.fromkeys(front))
+    return sorted(found, key=lambda leaf: leaf.position)
+
+
+def _connect(diagram: Diagram, leaves: Iterable[Part]) -> dict[Edge, dict[Value, None]]:
+    """Fill in the edges, and return those that have one end outside the picture."""
+    beyond: dict[Edge, dict[Value, None]] = {}
+    for leaf in leaves:
+        source = diagram.box_of.get(leaf)
+        for value, reader in leaf.links:
+            target = diagram.box_of.get(reader)
+            if source is target and not (source is leaf and reader is leaf):
+                continue
+            edges = diagram.edges if source and target else beyond
+            edges.setdefault((source or leaf, target or reader), {})[value] = None
+            if source is not None:
+                diagram.results.setdefault(source, {})[value] = None
+    return beyond
+
+
+def _ranks(diagram: Diagram) -> dict[Part, int]:
+    """About the row of each box. Folded layers can form cycles, whose last edge points up."""
+    after = defaultdict(list)
+    for source, target in diagram.edges:
+        after[source].append(target)
+    order = _sorted(diagram.boxes, diagram.edges, after)
+    ranks = dict.fromkeys(order, 0)
+    for box, index in order.items():
+        after[box] = [target for target in after[box] if order[target] > index]
+        for target in after[box]:
+            ranks[target] = max(ranks[target], ranks[box] + 1)
+    inputs = Counter(target for targets in after.values() for target in targets)
+    for box in reversed(order):  # As dot does, move a side branch down to where it is needed.
+        if after[box] and len(after[box]) >= inputs[box]:
+            ranks[box] = min(ranks[target] for target in after[box]) - 1
+    return ranks
+
+
+def _sorted(
+    boxes: list[Part], edges: Collection[Edge], after: dict[Part, list[Part]]
+) -> dict[Part, int]:
+    """Kahn's order. Where a cycle blocks it, the box that runs first goes first."""
+    waiting = Counter(target for _, target in edges)
+    by_position = {box.position: box for box in boxes}
+    heap = [(bool(waiting[box]), box.position) for box in boxes]
+    heapq.heapify(heap)
+    order: dict[Part, int] = {}
+    while heap:
+        box = by_position[heapq.heappop(heap)[1]]
+        if box not in order:
+            order[box] = len(order)
+            for target in after[box]:
+                waiting[target] -= 1
+                if not waiting[target]:
+                    heapq.heappush(heap, (False, target.position))
+    return order
+
+
+def _too_long(diagram: Diagram) -> list[Edge]:
+    spans = {edge: abs(diagram.ranks[edge[1]] - diagram.ranks[edge[0]]) for edge in diagram.edges}
+    total, cut = sum(span - 1 for span in spans.values()), []
+    for edge, span in sorted(spans.items(), key=lambda item: -item[1]):
+        if span <= _SHORT_SPAN or (span <= _LONGEST_SPAN and total <= _TOTAL_SPAN):
+            break
+        total -= span - 1
+        cut.append(edge)
+    return cut
+
+
+def _add_stubs(diagram: Diagram, edges: dict[Edge, dict[Value, None]]) -> None:
+    """Draw each end of these edges as a tag with the value's name, which leads to the other."""
+    arriving: dict[Part, dict[Value, Part]] = defaultdict(dict)
+    leaving: dict[Part, dict[Value, Part]] = defaultdict(dict)
+    for (source, target), values in edges.items():
+        value = next(iter(values))
+        arriving[target].setdefault(value, source)
+        leaving[source].setdefault(value, target)
+    stubs: dict[tuple[object, ...], Part] = {}
+    for box in diagram.boxes:
+        for side, ends in (("from", arriving[box]), ("to", leaving[box])):
+            for index, (value, far) in enumerate(list(ends.items())[:_MOST_STUBS]):
+                more = len(ends) - _MOST_STUBS if index == _MOST_STUBS - 1 else 0
+                is_outside = far not in diagram.ranks and not more
+                identity = (side, far.id, value.name, None if is_outside else box.id)
+                name = f"{more + 1} more" if more > 0 else value.name
+                parent = None if is_outside else box.parent
+                stub = Part(Kind.STUB, name, identity, value=value, refers_to=far, parent=parent)
+                stub = stubs.setdefault(identity, stub)
+                diagram.edges[(stub, box) if side == "from" else (box, stub)] = {value: None}
+    diagram.boxes += stubs.values()
+
+
+def affordable(top: Part, opened: Container[str], boxes: int) -> set[str]:
+    """The outermost of the `opened` groups, as many as fit in that number of boxes."""
+    kept: set[str] = set()
+    count, pending = len(top.children), deque(top.children)
+    while pending:
+        group = pending.popleft()
+        if group.id in opened and count + len(group.children) - 1 <= boxes:
+            kept.add(group.id)
+            count += len(group.children) - 1
+            pending += group.children
+    return kept
+
+
+def thinned(diagram: Diagram) -> Diagram:
+    """With only the last edge into each box, which leaves a forest."""
+    kept = {target: (source, target) for source, target in diagram.edges}.values()
+    return replace(diagram, edges={edge: diagram.edges[edge] for edge in kept})

@@ -1,0 +1,141 @@
+"""Groups that the model does not name: runs of identical layers, and chunks of long layers."""
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+from workbench.ir import Node
+from workbench.render.diagram.constants import tensor_of
+from workbench.render.diagram.parts import Kind, Part
+
+MOST_CHILDREN = 130
+_CHUNK_OF_NODES, _CHUNK_OF_CHUNKS, _MOST_CHUNKS = 36, 10, 16
+_MOST_PORTS = 8
+
+
+def regroup(root: Part, leaves: Sequence[Part]) -> None:
+    """Fold the repeats below `root`, and leave no group with more than `MOST_CHILDREN`."""
+    crossing = _values_alive(leaves)
+    for group in [part for part in root.walk() if part.children]:
+        children = _with_repeats(group.children)
+        if len(children) > MOST_CHILDREN:
+            is_port = {child: _is_port(child) and not _is_port(group) for child in children}
+            ports = [child for child in children if is_port[child]]
+            children = _chunked([c for c in children if not is_port[c]], _CHUNK_OF_NODES, crossing)
+            while len(children) > _MOST_CHUNKS:
+                children = _chunked(children, _CHUNK_OF_CHUNKS, crossing)
+            children += ports
+        group.adopt(children)
+
+
+def bundle_ports(ports: list[Part]) -> list[Part]:
+    """Gather many inputs or outputs, such as a decoder's cache, by the start of their names."""
+    if len(ports) <= _MOST_PORTS:
+        return ports
+    by_stem = defaultdict(list)
+    for port in ports:
+        by_stem[re.split(r"[._/]?\d", port.name)[0]].append(port)
+    bundles = [
+        part
+        for stem, alike in by_stem.items()
+        for part in ([_bundle(f"{stem}…", alike)] if len(alike) > 2 else alike)
+    ]
+    return bundles if len(bundles) <= _MOST_PORTS else [_bundle(f"{ports[0].kind}s", ports)]
+
+
+def _bundle(name: str, ports: list[Part]) -> Part:
+    return Part(Kind.CHUNK, name, ("ports", ports[0].identity), value=ports[0].value).adopt(ports)
+
+
+def _is_port(part: Part) -> bool:
+    return part.value is not None
+
+
+def _with_repeats(children: list[Part]) -> list[Part]:
+    others = [child for child in children if child.kind is not Kind.LAYER]
+    siblings = [child for child in children if child.kind is Kind.LAYER]
+    neighbours = set(itertools.pairwise(children)) if len(siblings) > 1 else set()
+    runs: list[list[Part]] = []
+    for layer in siblings:
+        last = runs[-1][-1] if runs else None
+        if (
+            last
+            and _are_alike(last, layer)
+            and ((last, layer) in neighbours or _feeds(last, layer))
+        ):
+            runs[-1].append(layer)
+        else:
+            runs.append([layer])
+    folded = [*others, *(_repeat(run) if len(run) > 1 else run[0] for run in runs)]
+    return sorted(folded, key=lambda part: part.position)
+
+
+def _repeat(run: list[Part]) -> Part:
+    numbers = zip(re.split(r"(\d+)", run[0].name), re.split(r"(\d+)", run[-1].name), strict=True)
+    name = "".join(first if first == last else f"{first}–{last}" for first, last in numbers)
+    repeat = Part(Kind.REPEAT, name, ("repeat", run[0].identity))
+    while len(run) > MOST_CHILDREN:
+        step = _CHUNK_OF_NODES
+        run = [_chunk(run[start : start + step]) for start in range(0, len(run), step)]
+    return repeat.adopt(run)
+
+
+def _are_alike(first: Part, second: Part) -> bool:
+    same_name = re.split(r"\d+", first.name) == re.split(r"\d+", second.name)
+    return same_name and _structure(first) == _structure(second)
+
+
+def _feeds(first: Part, second: Part) -> bool:
+    inside = set(second.leaves)
+    return any(link.target in inside for leaf in first.leaves for link in leaf.links)
+
+
+def _structure(layer: Part) -> Counter[Hashable]:
+    """The layer's operators. Work that later layers reuse, such as a mask, is not its own."""
+    inside = set(layer.leaves)
+    return Counter(
+        _signature(leaf.node)
+        for leaf in layer.leaves
+        if leaf.node and len({link.target in inside for link in leaf.links}) < 2
+    )
+
+
+def _signature(node: Node) -> Hashable:
+    tensors = filter(None, map(tensor_of, node.inputs))
+    settings = [
+        (k, v) for k, v in node.attributes.items() if isinstance(v, int | float | str | tuple)
+    ]
+    return node.domain, node.op_type, tuple(t.type for t in tensors), frozenset(settings)
+
+
+def _values_alive(leaves: Sequence[Part]) -> list[int]:
+    """For each position, how many leaves up to it are read after it."""
+    changes = [0] * (len(leaves) + 1)
+    for leaf in leaves:
+        last = max((link.target.position for link in leaf.links), default=0)
+        if last > leaf.position:
+            changes[leaf.position] += 1
+            changes[last] -= 1
+    return list(itertools.accumulate(changes))
+
+
+def _chunked(parts: list[Part], size: int, crossing: list[int]) -> list[Part]:
+    """Runs of about `size` parts, cut where the graph is narrowest."""
+    chunks, start = [], 0
+    while start < len(parts):
+        ideal, end = start + size, len(parts)
+        if end - start > size * 3 // 2:
+            cuts = range(ideal - size // 2, ideal + size // 2)
+            end = min((crossing[parts[c - 1].position], abs(c - ideal), c) for c in cuts)[2]
+        chunks.append(_chunk(parts[start:end]))
+        start = end
+    return chunks
+
+
+def _chunk(parts: list[Part]) -> Part:
+    if len(parts) == 1:
+        return parts[0]
+    first, last = parts[0].leaves[0], parts[-1].leaves[-1]
+    name = f"Nodes {first.position:,}–{last.position:,}"
+    return Part(Kind.CHUNK, name, ("chunk", first.identity, last.identity)).adopt(parts)

@@ -1,0 +1,219 @@
+"""Colours: of the operator families, or of a number for each node on a scale."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from workbench.analysis import Layer, family_of
+from workbench.analysis.overlay import Overlay
+from workbench.errors import InputError, UnknownNameError, unknown_name
+from workbench.ir import Node, Program, Value
+from workbench.ops import Family
+from workbench.render.diagram.folding import Diagram
+from workbench.render.diagram.outline import Outline
+from workbench.render.diagram.parts import Part
+from workbench.render.diagram.search import resolve
+from workbench.render.diagram.sizes import Sizes
+from workbench.units import format_bytes, format_count
+
+GREY = "#8a94a0"
+# Okabe and Ito's palette, whose colours stay apart in every common kind of colour blindness.
+FAMILY_COLORS = {
+    Family.CONTRACTION: "#0072b2",
+    Family.UNARY: "#e69f00",
+    Family.BINARY: "#009e73",
+    Family.REDUCTION: "#cc79a7",
+    Family.MOVEMENT: GREY,
+    Family.OTHER: "#d55e00",
+}
+COSTS: dict[str, tuple[str, tuple[str, ...], Callable[[float], str]]] = {
+    "flops": ("FLOPs", ("flops",), format_count),
+    "parameters": ("Parameters", ("parameters",), format_count),
+    "memory": ("Memory", ("weight_bytes", "bytes_written"), format_bytes),
+}
+_COLD, _HOT = (240, 190, 60), (226, 54, 44)
+
+
+class Tint(NamedTuple):
+    """A translucent colour, so that one picture suits a light page and a dark one."""
+
+    color: str
+    opacity: float
+
+
+class Legend(NamedTuple):
+    """Swatches with their names, or else a `scale` from `low` to `high`."""
+
+    title: str
+    swatches: list[tuple[str, Tint]]
+    scale: list[Tint]
+    low: str = ""
+    high: str = ""
+
+
+class Paint(Protocol):
+    legend: Legend
+
+    def tint(self, part: Part) -> Tint: ...
+
+    def badge(self, part: Part) -> str | None: ...
+
+    def strip(self, part: Part) -> list[tuple[str, float]]:
+        """The colours along the foot of a closed group, each with its share of the width."""
+
+
+BLANK = Tint(GREY, 0.07)
+
+
+class FamilyPaint:
+    """A node has its family's colour. A closed group shows how much of each family it holds."""
+
+    def __init__(self, program: Program, diagram: Diagram) -> None:
+        self._program = program
+        self._families: dict[tuple[str, str], Family] = {}
+        self._counts = {box: Counter(map(self._family, box.drawn_nodes)) for box in diagram.boxes}
+        present = {family for counts in self._counts.values() for family in counts}
+        swatches = [
+            (str(f), Tint(color, 0.17)) for f, color in FAMILY_COLORS.items() if f in present
+        ]
+        self.legend = Legend("", swatches, [])
+
+    def tint(self, part: Part) -> Tint:
+        return Tint(FAMILY_COLORS[self._family(part.node)], 0.17) if part.node else BLANK
+
+    def badge(self, part: Part) -> None:
+        return None
+
+    def strip(self, part: Part) -> list[tuple[str, float]]:
+        counts = self._counts[part]
+        return [
+            (color, counts[f] / counts.total()) for f, color in FAMILY_COLORS.items() if counts[f]
+        ]
+
+    def _family(self, node: Node) -> Family:
+        key = node.domain, node.op_type
+        if key not in self._families:
+            self._families[key] = family_of(self._program, node)
+        return self._families[key]
+
+
+class HeatPaint:
+    """The scale spans the boxes in the picture, so that it keeps its contrast inside a layer."""
+
+    def __init__(self, overlay: Overlay, totals: Mapping[Part, float], diagram: Diagram) -> None:
+        self._overlay, self._totals = overlay, totals
+        shown = [totals[box] for box in diagram.boxes if math.isfinite(totals.get(box, math.nan))]
+        positive = [amount for amount in shown if amount > 0]
+        self._is_log = overlay.log and len(set(positive)) > 1
+        self._low = min(positive) if self._is_log else min([0, *shown])
+        self._high = max(shown, default=0)
+        title = overlay.title + (", log scale" if self._is_log else "")
+        scale = [_heat(step / 7) for step in range(8)]
+        self.legend = Legend(
+            title, [], scale, overlay.format(self._low), overlay.format(self._high)
+        )
+
+    def tint(self, part: Part) -> Tint:
+        share = self._share(part)
+        return BLANK if share is None else _heat(share)
+
+    def badge(self, part: Part) -> str | None:
+        amount = self._totals.get(part)
+        return self._overlay.text(amount) if amount else None
+
+    def strip(self, part: Part) -> list[tuple[str, float]]:
+        share = self._share(part)
+        return [(_heat(share).color, share)] if share else []
+
+    def _share(self, part: Part) -> float | None:
+        amount, low, high = self._totals.get(part), self._low, self._high
+        if amount is None or (amount <= 0 and low >= 0):
+            return None
+        if not math.isfinite(amount):
+            return 1
+        if self._is_log:
+            amount, low, high = math.log(amount), math.log(low), math.log(high)
+        return (amount / 2 - low / 2) / (high / 2 - low / 2 or 1)  # Halved against overflow.
+
+
+def overlay_for(color: Any, sizes: Sizes) -> Overlay | None:
+    """Read `color=`. The result is keyed by the program's own nodes and layers."""
+    program = sizes.program
+    if isinstance(color, str):
+        if color == "family":
+            return None
+        if color not in COSTS:
+            raise unknown_name("color", color, ["family", *COSTS])
+        title, fields, format = COSTS[color]
+        title = title if color == "parameters" else f"{title} {sizes.assumption}".strip()
+        return Overlay(title, sizes.figures(*fields), format)
+    if isinstance(color, Overlay) or callable(getattr(color, "overlay", None)):
+        given = color if isinstance(color, Overlay) else color.overlay()
+        return Overlay(given.title, _matched(given, program), given.format, given.fold, given.log)
+    if not hasattr(color, "items"):
+        raise InputError(
+            f"color must be 'family', 'flops', 'parameters', 'memory', a profile, a comparison or "
+            f"a dictionary of numbers by name, not a {type(color).__name__}."
+        )
+    values: dict[Node | Layer, float] = {}
+    for name, amount in color.items():
+        owner = _owner(program, name)
+        values[owner] = values.get(owner, 0) + _number(name, amount)
+    return Overlay(str(getattr(color, "name", None) or "Your values"), values)
+
+
+def fold_values(overlay: Overlay, outline: Outline) -> dict[Part, float]:
+    """The figure of every part that has one. A figure given for a layer stands for all of it."""
+    combine: Callable[[Iterable[float]], float] = sum if overlay.fold == "sum" else _worst
+    values = overlay.values
+    if overlay.fold == "sum" and outline.copies:  # A function's figures are totals of its calls.
+        values = {item: amount / (outline.copies[item] or 1) for item, amount in values.items()}
+    given = {outline.parts.get(item): values[item] for item in values if isinstance(item, Layer)}
+    totals: dict[Part, float] = {}
+    for part in reversed(list(outline.root.walk())):
+        own = [*part.hidden, *([] if part.children else [part.node])]
+        terms = [values[node] for node in own if node in values]
+        terms += [totals[child] for child in part.children if child in totals]
+        if terms or part in given:
+            totals[part] = given[part] if part in given else combine(terms)
+    return totals
+
+
+def _worst(amounts: Iterable[float]) -> float:
+    return max(amounts, key=lambda amount: (math.isnan(amount), amount))
+
+
+def _heat(share: float) -> Tint:
+    channels = (round(cold + (hot - cold) * share) for cold, hot in zip(_COLD, _HOT, strict=True))
+    return Tint("#" + bytes(channels).hex(), round(0.12 + 0.46 * share, 3))
+
+
+def _matched(overlay: Overlay, program: Program) -> dict[Node, float]:
+    """A result may come from a file, or from a close relative of the model."""
+    labels = program.labels()
+    nodes = {label: node for node, label in labels.items()}
+    values = {}
+    for key, amount in overlay.values.items():
+        node = key if key in labels else nodes.get(getattr(key, "name", key))
+        if node is not None:
+            values[node] = _number(key, amount)
+    if overlay.values and not values:
+        raise InputError(f"{overlay.title!r} was measured on another model: no node is in both.")
+    return values
+
+
+def _owner(program: Program, name: Any) -> Node | Layer:
+    item = resolve(program, name)
+    if not isinstance(item, Value):
+        return item
+    if (node := item.producer or next(iter(item.consumers), None)) is None:
+        raise UnknownNameError(f"{name!r} cannot be painted, because no node makes or reads it.")
+    return node
+
+
+def _number(name: object, amount: Any) -> float:
+    try:
+        return float(amount)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"The color for {name!r} must be a number, not {amount!r}.") from None

@@ -1,0 +1,134 @@
+"""The input sizes that a picture is drawn for, and the shapes and costs that follow from them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from workbench import analysis
+from workbench.errors import WorkbenchError
+from workbench.ir import Node, Program, Value, ValueType
+from workbench.runtime.dims import dim_name, input_shapes, is_static
+from workbench.runtime.feeds import Inputs, check_feeds, required_inputs
+from workbench.runtime.samples import sample_shapes
+from workbench.units import format_bytes, format_count
+
+_QUICK_TO_ANALYZE = 15_000
+_TOTALS = {
+    "parameters": ("parameters", format_count),
+    "weights": ("weight_bytes", format_bytes),
+    "FLOPs": ("flops", format_count),
+    "read": ("bytes_read", format_bytes),
+    "written": ("bytes_written", format_bytes),
+}
+
+
+class Axis(NamedTuple):
+    """A size that the model leaves open. While `size` is None, costs assume `default`."""
+
+    name: str
+    size: int | None
+    default: int
+
+
+class Sizes:
+    """Shapes keep the names of unbound dimensions. Costs are numbers, at modest default sizes."""
+
+    def __init__(
+        self,
+        program: Program,
+        inputs: Inputs = None,
+        dims: Mapping[str, int] | None = None,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+    ) -> None:
+        self.program, self._inputs, self._dims, self._shapes = program, inputs, dims, shapes
+        graph = program.graph
+        if inputs is not None:
+            fed = check_feeds(graph, inputs)
+            shapes = {v.name: data.shape for v, data in fed.items() if hasattr(data, "shape")}
+        given, assumed = input_shapes(graph, dims, shapes), sample_shapes(graph, dims, shapes)
+        self._assumed = {v.name: assumed[v] for v in assumed if given[v] is not None}
+        axes: dict[str, Axis] = {}
+        for value in required_inputs(graph):
+            sizes = zip(_axis_names(value), given[value] or (), assumed[value], strict=False)
+            for name, size, default in sizes:
+                if name and "+" not in name:
+                    axes.setdefault(name, Axis(name, size if is_static(size) else None, default))
+        self.axes = list(axes.values())
+
+    def resized(self, sizes: Mapping[str, int | None]) -> Sizes:
+        """The same program with these sizes of `axes`. None leaves one open."""
+        graph, chosen = self.program.graph, {k: v for k, v in sizes.items() if v is not None}
+        named = {dim_name(dim) for value in graph.inputs for dim in value.shape or ()}
+        dims = {name: size for name, size in chosen.items() if name in named}
+        shapes = {}
+        for value, shape in sample_shapes(graph, dims).items():
+            names = _axis_names(value)
+            if any(name in chosen and name not in named for name in names):
+                shapes[value.name] = [chosen.get(n, s) for n, s in zip(names, shape, strict=True)]
+        return Sizes(self.program, None, dims, shapes)
+
+    def refreshed(self) -> Sizes:
+        """The same sizes, after an edit of the program."""
+        return Sizes(self.program, self._inputs, self._dims, self._shapes)
+
+    @property
+    def assumption(self) -> str:
+        """Such as 'at batch = 1', when costs rest on sizes that nobody gave."""
+        sizes = [f"{axis.name} = {axis.default}" for axis in self.axes if axis.size is None]
+        return f"at {', '.join(sizes[:4])}{', …' * (len(sizes) > 4)}" if sizes else ""
+
+    @functools.cached_property
+    def is_quick(self) -> bool:
+        """Whether costs are worth their time even though nobody has asked for them."""
+        return len(self.program.labels()) <= _QUICK_TO_ANALYZE
+
+    @functools.cached_property
+    def types(self) -> Mapping[Value, ValueType]:
+        is_bound = self._inputs is not None or (self.is_quick and not self.assumption)
+        if is_bound and self.report is not None:
+            return self.report.types
+        return analysis.infer_types(self.program, dims=self._dims, shapes=self._shapes)
+
+    @functools.cached_property
+    def report(self) -> analysis.Report | None:
+        """None for a model too broken to analyze, which must still be drawn."""
+        try:
+            if self._inputs is not None:
+                return analysis.analyze(self.program, self._inputs)
+            return analysis.analyze(self.program, shapes=self._assumed)
+        except WorkbenchError:
+            return None
+
+    def type_of(self, value: Value) -> ValueType | None:
+        return self.types.get(value, value.type)
+
+    def figures(self, *fields: str) -> dict[Node, int]:
+        """The sum of these fields of each node's cost, for the nodes where it is a number."""
+        costs = self.report.costs if self.report else {}
+        amounts = {node: [getattr(cost, field) for field in fields] for node, cost in costs.items()}
+        return {node: sum(terms) for node, terms in amounts.items() if all(map(_is_number, terms))}
+
+    def totals(self, nodes: Iterable[Node], *names: str) -> dict[str, str]:
+        """These sums over `nodes` as text, but for those that are zero. '≥' marks a lower bound."""
+        known = self.report.costs if self.report else {}
+        costs, totals = [known[node] for node in set(nodes) if node in known], {}
+        for name in names:
+            field, format = _TOTALS[name]
+            terms = [getattr(cost, field) for cost in costs]
+            if amount := sum(filter(_is_number, terms)):
+                totals[name] = ("" if all(map(_is_number, terms)) else "≥ ") + format(amount)
+        return totals
+
+
+def _is_number(amount: object) -> bool:
+    return isinstance(amount, int)
+
+
+def _axis_names(value: Value) -> list[str]:
+    """A name for each open dimension of an input, and '' for each static one."""
+    return [
+        "" if is_static(dim) else dim_name(dim) or f"{value.name}[{axis}]"
+        for axis, dim in enumerate(value.shape or ())
+    ]

@@ -1,0 +1,230 @@
+"""A model's picture: what is open, in focus and painted, and the files that it can become."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from workbench.analysis import Layer
+from workbench.analysis.overlay import Overlay
+from workbench.errors import InputError, SaveError, unknown_name
+from workbench.ir import Node, Program
+from workbench.render.diagram import dot, engine, folding, svg
+from workbench.render.diagram.captions import captions
+from workbench.render.diagram.layout import lay_out
+from workbench.render.diagram.outline import Outline, outline
+from workbench.render.diagram.paint import FamilyPaint, HeatPaint, Paint, fold_values, overlay_for
+from workbench.render.diagram.parts import Part
+from workbench.render.diagram.search import Item, resolve
+from workbench.render.diagram.sizes import Sizes
+from workbench.render.diagram.svg import Drawing
+from workbench.render.html import Html
+from workbench.runtime.feeds import Inputs
+
+LAYOUT_SECONDS = 5.0
+MOST_BOXES = 1500
+_OPTIONS = ("dims", "shapes", "inputs", "focus", "open", "shape_arithmetic", "height")
+_PNG_DPI, _PNG_SIDE, _PNG_PIXELS = 144, 30_000, 60e6
+
+
+class Picture:
+    """One view of a program. The explorer keeps one; a static picture is one that is never changed.
+
+    `opened` holds the ids of the open groups, and `focus` the only part to draw, if there is one.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        color: Any = "family",
+        *,
+        dims: Mapping[str, int] | None = None,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        inputs: Inputs = None,
+        focus: str | Node | None = None,
+        open: bool | str | Iterable[str | Node] | None = None,
+        shape_arithmetic: bool = False,
+        height: int | None = None,  # The widget's; accepted so that both take the same options.
+        **unknown: Any,
+    ) -> None:
+        for name in unknown:
+            raise unknown_name("option", name, _OPTIONS)
+        engine.warm_up()
+        self.program, self.shape_arithmetic = program, bool(shape_arithmetic)
+        self.sizes, self.color = Sizes(program, inputs, dims, shapes), color
+        self.overlay: Overlay | None = overlay_for(color, self.sizes)
+        self.focus: Part | None = None
+        self.opened: set[str] = set()
+        self.outline: Outline = outline(program, self.shape_arithmetic)
+        self._drawn: tuple[object, Drawing] | None = None
+        self._totals: tuple[object, dict[Part, float]] = (None, {})
+        if focus is not None:
+            self.focus = self.locate(resolve(program, focus))
+        self._open_at_first(open)
+
+    @property
+    def top(self) -> Part:
+        return self.focus or self.outline.root
+
+    def _open_at_first(self, names: Any) -> None:
+        if names is True or names == "all":
+            self.unfold(self.top)
+        elif names is None:
+            self.fold()
+        elif names:
+            is_many = isinstance(names, Iterable) and not isinstance(names, str)
+            for name in names if is_many else [names]:
+                part = self.locate(resolve(self.program, name))
+                self.opened |= {group.id for group in (part, *part.ancestors())}
+
+    # Changing the view
+
+    def fold(self) -> None:
+        """Close everything but what a first picture has open."""
+        self.opened = folding.first_opened(self.outline, self.top)
+
+    def unfold(self, group: Part) -> None:
+        """Open a group and all groups inside it."""
+        self.opened |= {part.id for part in group.walk() if part.children}
+
+    def toggle(self, group: Part) -> None:
+        if group is self.focus:
+            self.focus = None
+            self.reveal(group)
+            self.opened.discard(group.id)
+        elif group.children:
+            self.opened ^= {group.id}
+
+    def focus_on(self, part: Part) -> None:
+        self.focus = part if part.parent else None
+        if self.focus and not any(child.id in self.opened for child in part.children):
+            self.opened |= folding.first_opened(self.outline, part)
+
+    def paint_by(self, color: Any) -> None:
+        self.overlay, self.color = overlay_for(color, self.sizes), color
+
+    def resize(self, sizes: Sizes) -> None:
+        self.overlay, self.sizes = overlay_for(self.color, sizes), sizes
+
+    def show_shape_arithmetic(self, shown: bool) -> None:
+        self.shape_arithmetic, self.outline = shown, outline(self.program, shown)
+        self.focus = self.focus and self.outline.find(self.focus.id)
+
+    def follow_edits(self) -> None:
+        """Start again from the program as it is now, if its graph has been edited."""
+        if self.outline.version != self.program.graph.version:
+            self.show_shape_arithmetic(self.shape_arithmetic)
+            self.resize(self.sizes.refreshed())
+
+    def locate(self, item: Item) -> Part:
+        """The part that shows `item`. Shape arithmetic is switched on if that is what it is."""
+        owner = item if isinstance(item, Node | Layer) else item.producer
+        if item not in self.outline.parts and self.outline.hides(owner):
+            self.show_shape_arithmetic(True)
+        if item not in self.outline.parts and owner is not None:
+            item = owner
+        return self.outline.part_for(item)
+
+    def reveal(self, part: Part) -> None:
+        """Open the groups around `part`, and give up a focus that leaves it out."""
+        self.opened |= {group.id for group in part.ancestors()}
+        if self.focus is not None and self.drawing().diagram.shown(part) is None:
+            self.focus = None
+
+    # Drawing
+
+    def drawing(self) -> Drawing:
+        """The view laid out. When that takes too long, groups are closed until it does not."""
+        if self._drawn is None or self._drawn[0] != self._view():
+            drawing = self._draw()
+            self._drawn = self._view(), drawing
+        return self._drawn[1]
+
+    def paint(self) -> Paint:
+        diagram = self.drawing().diagram
+        if self.overlay is None:
+            return FamilyPaint(self.program, diagram)
+        return HeatPaint(self.overlay, self.totals(), diagram)
+
+    def totals(self) -> Mapping[Part, float]:
+        """The painted figure of each part."""
+        if self._totals[0] != (key := (self.overlay, self.outline)):
+            self._totals = key, fold_values(self.overlay, self.outline) if self.overlay else {}
+        return self._totals[1]
+
+    def to_svg(self, *, on_white: bool = True) -> Html:
+        return svg.document(self.drawing(), self.paint(), on_white=on_white)
+
+    def to_graphviz(self) -> Any:
+        drawing = self.drawing()
+        return dot.to_dot(drawing.diagram, drawing.captions, self.paint(), hurried=drawing.hurried)
+
+    def to_png(self) -> bytes:
+        graph, layout = self.to_graphviz(), self.drawing().layout
+        width, height = layout.width + 100, layout.height + 100
+        zoom = min(_PNG_SIDE / max(width, height), (_PNG_PIXELS / (width * height)) ** 0.5)
+        graph.graph_attr["dpi"] = f"{min(_PNG_DPI, 72 * zoom):.1f}"
+        return engine.run_dot(graph.source, "png", 6 * LAYOUT_SECONDS)
+
+    def _view(self) -> object:
+        return self.outline, self.sizes, self.focus, frozenset(self.opened)
+
+    def _draw(self) -> Drawing:
+        failure = None
+        for diagram, hurried, note in self._attempts():
+            texts = captions(diagram, self.outline, self.sizes)
+            try:
+                layout = lay_out(dot.to_dot(diagram, texts, hurried=hurried).source, LAYOUT_SECONDS)
+            except engine.LayoutError as error:
+                failure = error
+            else:
+                return Drawing(diagram, texts, layout, hurried, (note,) if note else ())
+        raise failure or AssertionError
+
+    def _attempts(self) -> Iterator[tuple[folding.Diagram, bool, str]]:
+        """Ever coarser diagrams, each with whether to hurry and with what to tell the user."""
+        diagram = folding.fold(self.outline, self.opened, self.focus)
+        if len(diagram.boxes) <= MOST_BOXES:
+            yield diagram, False, ""
+        else:
+            note = f"{len(diagram.boxes):,} boxes are too many to draw, so some layers are closed."
+            yield (diagram := self._closed_to(MOST_BOXES // 2)), False, note
+        slow = "The layout took too long, so"
+        if diagram.frames and len(diagram.boxes) > 200:
+            yield self._closed_to(len(diagram.boxes) // 3), True, f"{slow} some layers are closed."
+        else:
+            yield diagram, True, f"{slow} this is a rougher one."
+        yield folding.thinned(self._closed_to(0)), True, f"{slow} only the main edges are drawn."
+
+    def _closed_to(self, boxes: int) -> folding.Diagram:
+        self.opened = folding.affordable(self.top, self.opened, boxes)
+        return folding.fold(self.outline, self.opened, self.focus)
+
+
+def to_svg(program: Program, color: Any = "family", **options: Any) -> str:
+    """The picture that the explorer opens with, on white, with its legend."""
+    return str.__str__(Picture(program, color, **options).to_svg())
+
+
+def to_graphviz(program: Program, color: Any = "family", **options: Any) -> Any:
+    """The same picture as a `graphviz.Digraph`."""
+    return Picture(program, color, **options).to_graphviz()
+
+
+def draw(
+    program: Program, path: str | os.PathLike[str], color: Any = "family", **options: Any
+) -> None:
+    """Write the same picture to a .svg, .png or .dot file."""
+    file = Path(path).expanduser()
+    format = file.suffix.lower()
+    if format not in (".svg", ".png", ".dot"):
+        raise InputError(f"Cannot draw to '{file}'. The name must end in .svg, .png or .dot.")
+    picture = Picture(program, color, **options)
+    if format == ".png":
+        content = picture.to_png()
+    else:
+        content = (picture.to_svg() if format == ".svg" else picture.to_graphviz().source).encode()
+    try:
+        file.write_bytes(content)
+    except OSError as error:
+        raise SaveError(f"Cannot write '{file}': {error.strerror}.") from None
