@@ -42,8 +42,9 @@ class ArraySuite(Experiment):
     @abstractmethod
     def shapes(self, size: int) -> list[tuple[int, ...]]: ...
 
+    @staticmethod
     @abstractmethod
-    def work(self, operands: Sequence[Array]) -> float:
+    def work(size: int) -> float:
         """Of one call, in `unit`."""
 
     @abstractmethod
@@ -68,7 +69,7 @@ class ArraySuite(Experiment):
         error = self.error(prepared, result_of(task))
         if not error <= self.tolerance:
             raise Skipped(f"its result is wrong, with a relative error of {error:.2g} from float64")
-        return Trial(task, self.work(prepared), {"error": error})
+        return Trial(task, self.work(prepared[0].size), {"error": error})
 
 
 class Elementwise(ArraySuite):
@@ -78,8 +79,9 @@ class Elementwise(ArraySuite):
     def shapes(self, size: int) -> list[tuple[int, ...]]:
         return [(size,), (size,)]
 
-    def work(self, operands: Sequence[Array]) -> float:
-        return 3 * operands[0].nbytes / 1e9
+    @staticmethod
+    def work(size: int) -> float:
+        return 3 * size * _ITEM_BYTES / 1e9
 
     def error(self, operands: Sequence[Array], result: Array) -> float:
         a, b = operands
@@ -97,8 +99,9 @@ class Reduction(ArraySuite):
     def shapes(self, size: int) -> list[tuple[int, ...]]:
         return [(size,)]
 
-    def work(self, operands: Sequence[Array]) -> float:
-        return operands[0].nbytes / 1e9
+    @staticmethod
+    def work(size: int) -> float:
+        return size * _ITEM_BYTES / 1e9
 
     def error(self, operands: Sequence[Array], result: Array) -> float:
         (a,) = operands
@@ -113,8 +116,9 @@ class Dot(ArraySuite):
         inner = max(1, size // _DOT_SIDE)
         return [(_DOT_SIDE, inner), (inner, _DOT_SIDE)]
 
-    def work(self, operands: Sequence[Array]) -> float:
-        return 2 * _DOT_SIDE * operands[0].size / 1e9
+    @staticmethod
+    def work(size: int) -> float:
+        return 2 * _DOT_SIDE**2 * max(1, size // _DOT_SIDE) / 1e9
 
     def error(self, operands: Sequence[Array], result: Array) -> float:
         a, b = operands
@@ -123,6 +127,11 @@ class Dot(ArraySuite):
             for piece in _pieces(len(b), _PIECE // _DOT_SIDE)
         )
         return float(np.abs(result - expected).max() / (np.sqrt(len(b)) / 12))
+
+
+ARRAY_SUITES: dict[str, type[ArraySuite]] = {
+    suite.name: suite for suite in (Elementwise, Reduction, Dot)
+}
 
 
 def _pieces(length: int, step: int) -> Iterator[slice]:

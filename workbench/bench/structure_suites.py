@@ -57,7 +57,10 @@ class ExtractSubtree(Experiment):
         middle = prepared["fan_out"] // 2
 
         def fresh() -> tuple[BufferTree, list[BufferTree]]:
-            return BufferTree(buffers), []
+            tree = BufferTree(buffers)
+            # Building a large tree pushes the code of `take` out of the processor's caches.
+            BufferTree(_nested_buffers(1, 1)).take(0)
+            return tree, []
 
         # The subtree outlives the clock, as freeing it is no part of taking it.
         return Trial(Task(lambda t: t[1].append(t[0].take(middle)), fresh, fewest_samples=7))

@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from numbers import Real
 from typing import Any
 
-from workbench.bench.array_suites import ArraySuite, Dot, Elementwise, Reduction
+from workbench.bench.array_suites import ARRAY_SUITES
 from workbench.bench.experiment import Experiment, backend_names
 from workbench.bench.files import PathLike
 from workbench.bench.model_suite import Models
@@ -14,16 +14,11 @@ from workbench.bench.structure_suites import ExtractSubtree, RemoveNode
 from workbench.bench.timings import Timings
 from workbench.errors import InputError, unknown_name
 
-_ARRAY_SUITES: dict[str, type[ArraySuite]] = {
-    "elementwise": Elementwise,
-    "reduction": Reduction,
-    "dot": Dot,
-}
 _STRUCTURE_SUITES: dict[str, type[RemoveNode | ExtractSubtree]] = {
     "remove_node": RemoveNode,
     "extract_subtree": ExtractSubtree,
 }
-SUITES = (*_ARRAY_SUITES, *_STRUCTURE_SUITES, "models")
+SUITES = (*ARRAY_SUITES, *_STRUCTURE_SUITES, "models")
 
 _BUDGET, _MODEL_BUDGET = 0.3, 2.0
 
@@ -69,8 +64,8 @@ def _suite(
     if folder is not None:
         raise InputError(f"The benchmark {name!r} takes no folder. Only 'models' does.")
     given = [] if sizes is None else [_checked_sizes(sizes)]
-    if name in _ARRAY_SUITES:
-        return _ARRAY_SUITES[name](backends, *given)
+    if name in ARRAY_SUITES:
+        return ARRAY_SUITES[name](backends, *given)
     if backends != ("numpy",):
         raise InputError(f"The benchmark {name!r} runs no kernel, so it takes no backends.")
     return _STRUCTURE_SUITES[name](*given)

@@ -1,0 +1,111 @@
+"""Two profiles side by side."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from workbench import hooks
+from workbench.bench.files import Record
+from workbench.bench.text import aligned, format_figure, one_line
+from workbench.units import format_seconds
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from workbench.bench.profiles import Profile
+
+_COLUMNS = ["first_seconds", "second_seconds", "difference_seconds", "speedup"]
+
+
+class ProfileComparison:
+    """Two profiles with their rows matched by name. `Profile.compare` makes one.
+
+        pair = model.profile(x).compare(model.profile(x, backend="onnxruntime"))
+        pair.table(by="layer", depth=2)
+        pair.plot(by="op")
+
+    `names` tells the two apart in charts.
+    """
+
+    def __init__(self, first: Profile, second: Profile, names: tuple[str, str] | None = None):
+        self.first, self.second = first, second
+        self.names = names or _telling_names(first, second)
+
+    @property
+    def speedup(self) -> float:
+        """The time of a whole run in the first, divided by that in the second."""
+        return self.first.total_seconds / self.second.total_seconds
+
+    @property
+    def summary(self) -> str:
+        """Which is faster, unless the noise hides it."""
+        slow, fast = (0, 1) if self.speedup > 1 else (1, 0)
+        totals = [self.first.data.total, self.second.data.total]
+        times = " against ".join(format_seconds(totals[side].median) for side in (fast, slow))
+        if totals[fast].quartiles[2] >= totals[slow].quartiles[0]:
+            return f"The difference is within the noise: {times}, and their quartiles overlap."
+        factor = format_figure(max(self.speedup, 1 / self.speedup))
+        return f"{self.names[fast]} is {factor} times as fast as {self.names[slow]}: {times}."
+
+    def records(self, by: str = "node", *, depth: int | None = None) -> list[Record]:
+        """The rows of `table` as dictionaries."""
+        first, second = (
+            {record[by]: record["seconds"] for record in profile.records(by, depth=depth)}
+            for profile in (self.first, self.second)
+        )
+        records = []
+        for name in {**first, **second}:
+            before, after = first.get(name), second.get(name)
+            speedup = before / after if before and after else None
+            figures = before, after, (after or 0.0) - (before or 0.0), speedup
+            records.append({by: name, **dict(zip(_COLUMNS, figures, strict=True))})
+        return sorted(records, key=lambda record: -abs(record["difference_seconds"]))
+
+    def table(self, by: str = "node", *, depth: int | None = None) -> pd.DataFrame:
+        """Both times of each row, the largest differences first. A row that one lacks is NaN."""
+        pandas = hooks.require("pandas", "A table")
+        frame: pd.DataFrame = pandas.DataFrame(
+            self.records(by, depth=depth), columns=[by, *_COLUMNS]
+        )
+        return frame.set_index(by).astype(float)
+
+    def plot(self, by: str = "op", *, top: int = 12, depth: int | None = None) -> Figure:
+        """A pair of bars for each of the `top` slowest rows."""
+        figure: Figure = hooks.render("profile_charts").paired_bars(self, by, top, depth)
+        return figure
+
+    def cells(self, top: int = 10) -> tuple[list[str], list[list[str]], range]:
+        """The header, the rows and the numeric columns of the table that people read."""
+        rows = [
+            [
+                record["op"],
+                *("" if record[c] is None else format_seconds(record[c]) for c in _COLUMNS[:2]),
+                f"{format_figure(record['speedup'])}×" if record["speedup"] else "",
+            ]
+            for record in self.records("op")[:top]
+        ]
+        return ["op", *self.names, "speed-up"], rows, range(1, 4)
+
+    def __str__(self) -> str:
+        return f"{one_line(self.summary, 600)}\n\n{aligned(*self.cells())}"
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return str(hooks.render("profile").comparison_html(self))
+
+
+def _telling_names(first: Profile, second: Profile) -> tuple[str, str]:
+    def traits(profile: Profile) -> list[str]:
+        shape = next(iter(profile.data.input_shapes.values()), ())
+        host = str(profile.machine.get("host"))
+        return [profile.data.model, profile.backend, "×".join(map(str, shape)), host]
+
+    differing = [
+        pair for pair in zip(traits(first), traits(second), strict=True) if len({*pair}) > 1
+    ]
+    return (
+        ", ".join(one for one, _ in differing) or "first",
+        ", ".join(other for _, other in differing) or "second",
+    )

@@ -1,0 +1,124 @@
+"""A profile in words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from workbench.backends import ONNXRUNTIME
+from workbench.bench.bounds import COMPUTE, MEMORY, OVERHEAD, bound_of
+from workbench.bench.profile_data import Kernel, ProfileData, rate
+from workbench.bench.profile_rows import FOLDED, FUSED, NO_NODE, Row, unmapped_name
+from workbench.bench.text import counted, format_figure, one_line
+from workbench.units import format_bytes, format_seconds
+
+_DOMINANT = 3
+_ENOUGH = 0.8  # No more nodes are named once this share of the time is explained.
+
+
+def summarize(data: ProfileData, rows: Sequence[Row]) -> list[str]:
+    """Which few nodes dominate and what bounds them, and then what the backend did to the graph."""
+    whole = sum(kernel.seconds for kernel in data.kernels)
+    if not whole:
+        return ["No kernel took any time that can be measured."]
+    sentences = [_where_time_goes(data, rows, whole)]
+    explained = 0.0
+    for kernel in sorted(data.kernels, key=lambda kernel: -kernel.seconds)[:_DOMINANT]:
+        if explained < _ENOUGH * whole:
+            sentences.append(_describe_kernel(kernel, data, rows, whole))
+            explained += kernel.seconds
+    return [*sentences, *filter(None, [_rewrites(data, rows, whole), _fallbacks(data)])]
+
+
+def caveats(data: ProfileData) -> list[str]:
+    """Reasons not to take the figures at face value."""
+    notes = []
+    if doubt := data.total.doubt:
+        notes.append(
+            f"The total is not one to conclude from ({doubt}). "
+            "Stop other work on the machine, or give a larger budget."
+        )
+    ratio = sum(kernel.seconds for kernel in data.kernels) / data.total.median
+    if not 0.8 <= ratio <= 1.2 and data.kernels:
+        cause = (
+            "Timing a kernel adds microseconds to it, which matters when kernels are short."
+            if ratio > 1
+            else "The rest is noise, or is spent on inputs, outputs and between kernels."
+        )
+        notes.append(f"The rows add up to {ratio:.0%} of a run that is not profiled. {cause}")
+    return notes
+
+
+def title_of(kernel: Kernel, rows: Sequence[Row]) -> str:
+    """A kernel goes by the member that has most of its time."""
+    members = [row for row in rows if row.name in kernel.members]
+    if not members:
+        return f"{one_line(unmapped_name(kernel))}, which belongs to no node,"
+    lead = max(members, key=lambda row: row.seconds)
+    others = ", ".join(dict.fromkeys(one_line(row.op) for row in members if row is not lead))
+    return f"{one_line(lead.op)} '{one_line(lead.name)}'" + (
+        f", fused with {others}," * bool(others)
+    )
+
+
+def _where_time_goes(data: ProfileData, rows: Sequence[Row], whole: float) -> str:
+    by_op: dict[str, float] = defaultdict(float)
+    for row in rows:
+        by_op[row.op] += row.seconds
+    by_bound: dict[str, float] = defaultdict(float)
+    for kernel in data.kernels:
+        by_bound[bound_of(kernel, data.ceilings).kind] += kernel.seconds
+    ops = [f"{one_line(op)} ({share:.0%})" for op, share in _largest(by_op, whole, 0.05)[:3]]
+    bounds = [f"{kind} for {share:.0%}" for kind, share in _largest(by_bound, whole, 0.005) if kind]
+    sentences = [f"Most of the time goes to {_listed(ops)}."] * bool(ops)
+    return " ".join(sentences + [f"The limit is {_listed(bounds)} of the time."] * bool(bounds))
+
+
+def _describe_kernel(kernel: Kernel, data: ProfileData, rows: Sequence[Row], whole: float) -> str:
+    calls = f" in {kernel.calls:,} calls" * (kernel.calls > 1)
+    opening = (
+        f"{title_of(kernel, rows)} takes {format_seconds(kernel.seconds)}{calls} "
+        f"({kernel.seconds / whole:.0%})"
+    )
+    kind, reached = bound_of(kernel, data.ceilings)
+    if reached is None:
+        return f"{opening}." if kind else f"{opening}. Its work is unknown, and so is its limit."
+    if kind == OVERHEAD:
+        return f"{opening}: bound by overhead, at {reached:.1%} of what the hardware allows."
+    amount, unit = {COMPUTE: (kernel.flops, "GFLOP/s"), MEMORY: (kernel.bytes, "GB/s")}[kind]
+    cached = " (its data is in cache)" * (kind == MEMORY and reached > 1.1)
+    speed = f"{format_figure(rate(amount, kernel.seconds))} {unit}"
+    return f"{opening}: bound by {kind}, at {speed}, {reached:.0%} of the ceiling{cached}."
+
+
+def _rewrites(data: ProfileData, rows: Sequence[Row], whole: float) -> str:
+    counts = Counter(row.status for row in rows)
+    if data.backend != ONNXRUNTIME:
+        folded = f"{counted(counts[FOLDED], 'constant node')} ran once, before the clock started."
+        return folded * bool(counts[FOLDED])
+    fusions = sum(len(kernel.members) > 1 for kernel in data.kernels)
+    mapped = 1 - sum(row.seconds for row in rows if row.status == NO_NODE) / whole
+    return (
+        f"ONNX Runtime fused {counted(counts[FUSED], 'node')} into {counted(fusions, 'kernel')} "
+        f"and folded away {counts[FOLDED]:,}. {mapped:.1%} of its kernel time is on your nodes."
+    )
+
+
+def _fallbacks(data: ProfileData) -> str:
+    moved = [kernel for kernel in data.kernels if kernel.members and kernel.transferred_bytes]
+    if not moved:
+        return ""
+    largest = max(moved, key=lambda kernel: kernel.transferred_bytes)
+    amount = format_bytes(sum(kernel.transferred_bytes for kernel in moved))
+    on_host = sum(kernel.runs_on in ("numpy", ONNXRUNTIME) for kernel in moved)
+    return (
+        f"In each run, {counted(len(moved), 'node')} ({on_host:,} on the host) moved {amount} "
+        f"between host and device, most of all {one_line(largest.op)} '{one_line(largest.name)}'."
+    )
+
+
+def _largest(seconds: dict[str, float], whole: float, least: float) -> list[tuple[str, float]]:
+    shares = sorted(((name, time / whole) for name, time in seconds.items()), key=lambda x: -x[1])
+    return [(name, share) for name, share in shares if share >= least]
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

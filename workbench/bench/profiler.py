@@ -1,0 +1,134 @@
+"""Profile a model: record its runs, then set each kernel's time beside its work."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench import analysis
+from workbench.backends import ONNXRUNTIME, get_backend
+from workbench.bench.ceilings import measure_ceilings
+from workbench.bench.kernel_work import Work
+from workbench.bench.machine import describe_machine
+from workbench.bench.ort_profiler import record_onnxruntime
+from workbench.bench.profile_data import Kernel, NodeInfo, ProfileData, Span
+from workbench.bench.profiles import Profile
+from workbench.bench.progress import progress_bar
+from workbench.bench.recording import Event, Recording, Unit
+from workbench.bench.step_profiler import record_steps
+from workbench.bench.timer import checked_budget
+from workbench.ir import Program
+from workbench.runtime.feeds import Inputs, by_name
+
+_LONGEST_TIMELINE = 100_000
+
+
+def profile(
+    program: Program, inputs: Inputs, *, backend: str = "numpy", budget: float = 2.0, seed: int = 0
+) -> Profile:
+    """See `Model.profile`."""
+    budget, feeds = checked_budget(budget), by_name(program.graph, inputs)
+    with progress_bar("profile") as advance_to:
+        if backend == ONNXRUNTIME:
+            recording = record_onnxruntime(program, feeds, budget, advance_to)
+        else:
+            recording = record_steps(program, feeds, get_backend(backend), budget, seed, advance_to)
+    return Profile(_digest(program, feeds, backend, recording), program.copy())
+
+
+def _digest(
+    program: Program, feeds: Mapping[str, Any], backend: str, recording: Recording
+) -> ProfileData:
+    runs = sorted(recording.runs, key=lambda run: sum(event.own_seconds for event in run))
+    typical = runs[len(runs) // 2]
+    calls = Counter(event.unit for event in typical)
+    work = Work(program, feeds, calls)
+    numbers = {unit: index for index, unit in enumerate(calls)}
+    cut = f"The timeline has the first {_LONGEST_TIMELINE:,} of {len(typical):,} kernel calls."
+    return ProfileData(
+        model=program.name,
+        backend=backend,
+        input_shapes=_shapes(feeds),
+        total=recording.total,
+        runs=len(runs),
+        machine=describe_machine([backend]),
+        ceilings=measure_ceilings(backend),
+        nodes=_nodes(program, recording, work),
+        kernels=_kernels(program, numbers, runs, typical, work),
+        timeline=tuple(
+            Span(numbers[event.unit], event.start, event.seconds)
+            for event in typical[:_LONGEST_TIMELINE]
+        ),
+        notes=(*recording.notes, *work.notes, *[cut] * (len(typical) > _LONGEST_TIMELINE)),
+    )
+
+
+def _shapes(feeds: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(data.shape) for name, data in feeds.items() if hasattr(data, "shape")}
+
+
+def _nodes(program: Program, recording: Recording, work: Work) -> tuple[NodeInfo, ...]:
+    tree = analysis.layers(program)
+    return tuple(
+        NodeInfo(
+            label,
+            node.op_type,
+            tree.layer_of(node).path,
+            work.flops(node),
+            node in recording.folded,
+        )
+        for node, label in program.labels().items()
+    )
+
+
+def _kernels(
+    program: Program,
+    numbers: Mapping[Unit, int],
+    runs: Sequence[Sequence[Event]],
+    typical: Sequence[Event],
+    work: Work,
+) -> tuple[Kernel, ...]:
+    seconds = np.zeros((len(runs), len(numbers)))
+    for row, run in zip(seconds, runs, strict=True):
+        for event in run:
+            if event.unit in numbers:  # A random branch may differ from that of the typical run.
+                row[numbers[event.unit]] += event.own_seconds
+    quartiles = np.percentile(seconds, [25, 50, 75], axis=0).T.tolist()
+    calls = Counter(event.unit for event in typical)
+    transferred: Counter[Unit] = Counter()
+    for event in typical:
+        transferred[event.unit] += event.transferred_bytes
+    labels = program.labels()
+    return tuple(
+        Kernel(
+            name=name,
+            op=unit.op,
+            members=tuple(labels[node] for node in unit.members),
+            runs_on=unit.runs_on,
+            calls=calls[unit],
+            seconds=median,
+            q1_seconds=low,
+            q3_seconds=high,
+            flops=work.unit_flops(unit),
+            bytes=work.unit_bytes(unit),
+            transferred_bytes=transferred[unit],
+        )
+        for unit, name, (low, median, high) in zip(
+            numbers, _unique_names(numbers, labels.values()), quartiles, strict=True
+        )
+    )
+
+
+def _unique_names(units: Iterable[Unit], labels: Iterable[str]) -> list[str]:
+    """An unmapped kernel's row is '(name)', which must not be a node's label either."""
+    taken = {label[1:-1] for label in labels if label.startswith("(") and label.endswith(")")}
+    names, counts = [], Counter[str]()
+    for unit in units:
+        name = unit.name
+        while name in taken:
+            counts[unit.name] += 1
+            name = f"{unit.name}#{counts[unit.name]}"
+        taken.add(name)
+        names.append(name)
+    return names
