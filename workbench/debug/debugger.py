@@ -1,0 +1,202 @@
+"""The debugger: a run that can be stepped both ways, read anywhere and altered."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from workbench import hooks
+from workbench.backends import Backend
+from workbench.debug.checkpoints import Checkpoint
+from workbench.debug.derivation import Derivation, derive
+from workbench.debug.stepper import Stepper
+from workbench.debug.subject import Subject, map_arrays, private_copy
+from workbench.debug.timeline import Assignment, Timeline
+from workbench.debug.values import find_instance, make_assignment, read_instance
+from workbench.errors import InputError, KernelError, UnknownNameError, WorkbenchWarning, listing
+from workbench.ir import Program, Value
+from workbench.ops.namespace import Array
+from workbench.runtime.feeds import Inputs
+from workbench.runtime.results import hand_over
+from workbench.units import parse_bytes
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from workbench.widgets.debugger import DebuggerView
+
+
+class Debugger(Stepper):
+    """Step forwards and backwards through a run. `Model.debug` makes one.
+
+        dbg = model.debug(x, memory="1GB")
+        dbg.run_to("/encoder/layer.3")
+        dbg.step(); dbg.back()
+        dbg["any/value"]               # any value computed so far
+        dbg["any/value"] = 0           # changes what follows; dbg.undo() takes it back
+        dbg.show()
+
+    It works on copies of the graph and the inputs, so later changes to those do not reach it.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        inputs: Inputs = None,
+        *,
+        memory: int | str = "1GB",
+        backend: str | Backend = "numpy",
+        seed: int = 0,
+    ) -> None:
+        budget = parse_bytes(memory)
+        self._open(Subject(program, inputs, backend, seed), budget)
+
+    @classmethod
+    def _of(cls, subject: Subject, memory: int | str) -> Self:
+        debugger = cls.__new__(cls)
+        debugger._open(subject, parse_bytes(memory))
+        return debugger
+
+    def _open(self, subject: Subject, budget: int) -> None:
+        super().__init__(Timeline(subject, budget))
+        self._undo: list[tuple[Assignment, ...]] = []  # the assignments before each new one
+
+    def finish(self, *, on_device: bool = False) -> dict[str, Any]:
+        """Run to the end, past any breakpoint, and return what `Model.run` returns."""
+        self._run_to_end()
+        return hand_over(self._timeline.execution, on_device=on_device, shared=True)
+
+    def restart(self) -> None:
+        """Go to the start and drop all assignments. `goto(0)` keeps them."""
+        with self._moving():
+            if self._undo:
+                self._undo.clear()
+                self._timeline.reassign((), 0)
+            self._timeline.seek(0)
+
+    # Values
+
+    def read(self, name: str | Value, *, on_device: bool = False) -> Any:
+        """A copy of any value computed so far, as `dbg[name]` gives, or of an input or a weight.
+
+        In a loop it is the latest, unless a path says otherwise: 'loop[3]/total'. `on_device`
+        leaves the copy on the GPU.
+        """
+        backend = self._subject.backend
+
+        def copied(array: Array) -> Array:
+            moved = backend.upload(array) if on_device else backend.download(array)
+            is_new = moved is not array and not on_device  # A device caches what it uploads.
+            return moved if is_new else private_copy(backend, moved)
+
+        data = read_instance(self._timeline, find_instance(self._timeline, name))
+        try:
+            with backend.running():
+                return map_arrays(copied, data)
+        except KernelError as error:
+            raise InputError(f"A copy of {name!r} {error}.") from None
+
+    def __getitem__(self, name: str | Value) -> Any:
+        return self.read(name)
+
+    def __contains__(self, name: str | Value) -> bool:
+        try:
+            find_instance(self._timeline, name)
+        except UnknownNameError:
+            return False
+        return True
+
+    __iter__ = None  # Python would otherwise try dbg[0], dbg[1] and so on.
+
+    def __setitem__(self, name: str | Value, data: Any) -> None:
+        """Replace a value, an input or a weight for the steps that follow. A number fills it."""
+        new, old = make_assignment(self._timeline, name, data), self._timeline.assignments
+        if later := [item.value.name for item in old if item.position > new.position]:
+            warnings.warn(
+                f"This drops the later assignments to {listing(later)}. undo() brings them back.",
+                WorkbenchWarning,
+                stacklevel=2,
+            )
+        self._undo.append(old)
+        earlier = (item for item in old if item.position <= new.position)
+        self._timeline.reassign((*earlier, new), new.position)
+        self._announce()
+
+    def undo(self) -> None:
+        """Take back the last assignment, and stay at the same position."""
+        if not self._undo:
+            raise InputError("There is no assignment to undo. back() undoes a step.")
+        position, changed_from = self.position, self._timeline.assignments[-1].position
+        with self._moving(self._entered):
+            self._timeline.reassign(self._undo.pop(), changed_from)
+            self._timeline.seek(position)
+
+    @property
+    def assignments(self) -> list[tuple[int, str]]:
+        """The position and the name of each assignment in force."""
+        return [(item.position, item.value.name) for item in self._timeline.assignments]
+
+    @property
+    def live(self) -> list[str]:
+        """The inputs and results that are in memory because the run still needs them."""
+        frames = self._timeline.execution.frames
+        return list(dict.fromkeys(v.name for frame in frames for v in frame.values if v))
+
+    def explain(self, name: str | Value, index: Sequence[int] | int = ()) -> Derivation:
+        """How one element of a computed value came about: its inputs, and the sum worked out.
+
+            print(dbg.explain("y", (0, 1)))      # y[0,1] = 1 × 5 + 2 × 7 = 19
+
+        It knows elementwise operators, MatMul, Gemm, Conv, pooling, Softmax and reductions.
+        """
+        value, birth = find_instance(self._timeline, name)
+        if birth is None or value.producer is None:
+            raise InputError(f"No node computes {value.name!r}, so there is nothing to explain.")
+        return derive(self._timeline.operation(birth), value, index, self._subject.backend)
+
+    # History
+
+    @property
+    def history_bytes(self) -> int:
+        """The memory that checkpoints hold, which is never more than `memory`."""
+        return self._timeline.checkpoints.nbytes
+
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        """The saved states, each with `position`, `path`, `evicted` and its values' `types`."""
+        return self._timeline.checkpoints.all()
+
+    def table(self) -> pd.DataFrame:
+        """A row for each step that has been reached, with its types and the live bytes after it."""
+        import pandas as pd
+
+        journal = self._timeline.journal
+        rows = [
+            (
+                journal.path(position),
+                step.node.op_type,
+                ", ".join(value.name for value in step.node.results) if types else "",
+                ", ".join(map(str, types)),
+                journal.live_bytes[position + 1],
+            )
+            for position, (step, types, _) in enumerate(journal.entries)
+        ]
+        columns = ["path", "op", "outputs", "types", "live_bytes"]
+        return pd.DataFrame(rows, columns=columns).rename_axis("step")
+
+    # Looking
+
+    def show(self, *, height: int = 560) -> DebuggerView:
+        """The live widget. It follows what is done from Python, and the other way round."""
+        view: DebuggerView = hooks.widgets("debugger").DebuggerView(self, height=height)
+        return view
+
+    def __repr__(self) -> str:
+        total = "" if self.length is None else f" of {self.length:,}"
+        step = self._timeline.execution.next_step
+        place = f"before {step.node.op_type} {self.path!r}" if step else "at the end"
+        return f"<Debugger at step {self.position:,}{total}, {place}>"
+
+    def _repr_html_(self) -> str:
+        return str(hooks.render("debugger").debugger_html(self))

@@ -1,0 +1,210 @@
+"""A run in which any position can be reached, by checkpoints and exact replay."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from workbench.debug.checkpoints import Checkpoints
+from workbench.debug.journal import Journal, bytes_in
+from workbench.debug.subject import Subject
+from workbench.errors import ExecutionError
+from workbench.ir import Tensor, Value
+from workbench.ir.schemas import opset_of
+from workbench.runtime import Execution, Step
+
+SPACING = 32
+"""The least work between checkpoints. A step counts as 1, and 1 more for each 64 KiB it gives."""
+
+_BYTES_PER_WORK = 1 << 16
+
+
+class Assignment(NamedTuple):
+    """A value that the user replaced. Replay replaces it again on reaching `position`."""
+
+    position: int
+    value: Value
+    data: Any
+
+
+class Operation(NamedTuple):
+    """One step with its data. The arrays are the run's own, so they must not reach the user."""
+
+    step: Step
+    path: str
+    opset: int
+    attributes: dict[str, Any]
+    inputs: Sequence[Any]
+    outputs: Sequence[Any] | None  # None when the step enters a frame, or fails
+    failure: str | None
+
+
+@dataclass
+class _Cursor:
+    execution: Execution
+    scope: str
+    work_left: int  # until the next checkpoint
+
+
+class Timeline:
+    """The state at each position is a function of the inputs, the seed and the assignments."""
+
+    def __init__(self, subject: Subject, budget: int) -> None:
+        self.subject = subject
+        self.position = 0
+        self.journal = Journal(subject.start())
+        self.checkpoints = Checkpoints(budget)
+        self.checkpoints.exempt(list(subject.feeds.values()))
+        self.assignments: tuple[Assignment, ...] = ()
+        plan = subject.start().frames[0].plan
+        self._is_straight = all(step.control is None for step in plan.steps)
+        self.length = len(plan.steps) if self._is_straight else None  # None until the end is seen
+        self._cursor: _Cursor | None = None
+        self._seen: set[Step] = set()
+
+    @property
+    def execution(self) -> Execution:
+        """The state at `position`. Only the timeline may advance it."""
+        return self._current().execution
+
+    @property
+    def scope(self) -> str:
+        """The path of the next step up to its label, such as 'loop[3]/'."""
+        return self._current().scope
+
+    def seek(self, position: int) -> None:
+        """Go to a position, or to the end if that comes first."""
+        saved = self.checkpoints.latest(position)
+        if not saved <= self.position <= position:
+            self.position, self._cursor = saved, None
+        while self.position < position and not self.execution.done:
+            self.step(focus=position)
+
+    def step(self, focus: int | None = None) -> None:
+        """Take one step. If it fails or is interrupted, the position stays as it was."""
+        cursor, known = self._current(), len(self.journal)
+        try:
+            self._advance(cursor, self.position + 1 if focus is None else focus)
+        except BaseException as error:
+            # An interrupt can come between any two lines, and a device reports faults late.
+            self._cursor = None
+            self.journal.truncate(known)
+            self.checkpoints.forget_from(known + 1)
+            if isinstance(error, ExecutionError):
+                advice = "The debugger rests just before it, with its inputs there to read."
+                raise ExecutionError(f"{_reason(error)} {advice}") from error.__cause__
+            raise
+        self.position += 1
+
+    def reassign(self, assignments: tuple[Assignment, ...], changed_from: int) -> None:
+        """Change the assignments, and forget all that followed from the old ones."""
+        self.assignments = assignments
+        self.checkpoints.forget_from(changed_from)
+        self.journal.truncate(changed_from)
+        if not self._is_straight:
+            self.length = None
+        if self.position >= changed_from:
+            self.position, self._cursor = changed_from, None
+
+    def read(self, value: Value, birth: int) -> Any:
+        """The data that step `birth` gave the value, or what has been assigned to it since."""
+        reborn = self.journal.birth(value, self.position)
+        if birth == reborn:
+            for frame in self.execution.frames:
+                if value in frame.values:
+                    return frame.values[value]
+        for position, assigned, data in reversed(self.assignments):
+            is_past = assigned is value and position <= self.position
+            if is_past and self.journal.birth(value, position) == birth:
+                return data
+        cursor = self._replayed(birth)
+        outputs = self._advance(cursor, birth)
+        if outputs is None:
+            return cursor.execution.frames[-1].values[value]
+        return outputs[self.journal.entries[birth].step.outputs.index(value)]
+
+    def operation(self, position: int) -> Operation:
+        """Try the step at a position that has been reached, without moving."""
+        cursor = self._current() if position == self.position else self._replayed(position)
+        execution = cursor.execution.copy()
+        frame, path = execution.frames[execution.depth], execution.path
+        step, attributes = frame.step, self.subject.attributes(execution)
+        opset = opset_of(step.node, self.subject.program.opsets_of(frame.plan.graph))
+        inputs = [frame.values[value] for value in step.inputs]
+        try:
+            outputs, failure = _take_step(execution)[0], None
+        except ExecutionError as error:
+            outputs, failure = None, _reason(error)
+        return Operation(step, path, opset, attributes, inputs, outputs, failure)
+
+    def _current(self) -> _Cursor:
+        if self._cursor is None:
+            self._cursor = self._replayed(self.position)
+        return self._cursor
+
+    def _replayed(self, position: int) -> _Cursor:
+        execution = self.subject.start()
+        self.checkpoints.restore(position, execution)
+        self._apply_assignments(execution)
+        cursor = _Cursor(execution, _scope_of(execution), SPACING)
+        while execution.position < position:
+            self._advance(cursor, position)
+        return cursor
+
+    def _advance(self, cursor: _Cursor, focus: int) -> Sequence[Any] | None:
+        execution, position = cursor.execution, cursor.execution.position
+        step = execution.frames[execution.depth].step
+        outputs, freed = _take_step(execution)
+        if position == len(self.journal):
+            self.journal.record(step, cursor.scope, outputs, freed, execution)
+            self._exempt_weights(step)
+        if step.control is not None or execution.frames[-1].finished:
+            cursor.scope = _scope_of(execution)
+            if execution.done:
+                self.length = execution.position
+        self._apply_assignments(execution)
+        cursor.work_left -= 1 + self.journal.entries[position].nbytes // _BYTES_PER_WORK
+        if execution.position in self.checkpoints:
+            cursor.work_left = SPACING
+        elif cursor.work_left <= 0:
+            # Saving takes time for each live array, so wider states are saved less often.
+            cursor.work_left = SPACING + self.checkpoints.add(execution, focus)
+        return outputs
+
+    def _apply_assignments(self, execution: Execution) -> None:
+        for position, value, data in self.assignments:
+            if position == execution.position:
+                for frame in execution.frames:
+                    if frame.plan.graph is value.graph or value in frame.values:
+                        frame.values[value] = data
+
+    def _exempt_weights(self, step: Step) -> None:
+        """Weights are read from their files on first use, so they are noted only then."""
+        if step not in self._seen:
+            self._seen.add(step)
+            sources = [value.tensor for value in step.node.operands]
+            sources += step.node.attributes.values()
+            self.checkpoints.exempt([item.numpy() for item in sources if isinstance(item, Tensor)])
+
+
+def _take_step(execution: Execution) -> tuple[Sequence[Any] | None, int]:
+    """The step's outputs, and the bytes that it frees."""
+    values = execution.frames[execution.depth].values
+    seen = []
+
+    def observe(step: Step, inputs: Sequence[Any], outputs: Sequence[Any] | None) -> None:
+        seen.append((outputs, bytes_in(values.get(value) for value in step.frees)))
+
+    execution.advance(1, observe)
+    return seen[0]
+
+
+def _scope_of(execution: Execution) -> str:
+    step = execution.next_step
+    return "" if step is None else execution.path.removesuffix(step.label)
+
+
+def _reason(error: ExecutionError) -> str:
+    """The message without its advice to start a debugger."""
+    return str(error).partition(" model.debug(")[0]
