@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.layers import assert_refused, flags, noise, tolerance
-from tests.support.oracle import assert_matches_ort, assert_same, run_node
+import workbench as wb
+from tests.support.layers import flags, noise, tolerance
+from tests.support.operands import assert_refused
+from tests.support.oracle import assert_matches_ort, assert_same, one_node, run_node
 
 dtypes = st.sampled_from([np.float32, np.float16])
 epsilons = st.sampled_from([1e-3, 0.1])
@@ -42,6 +44,14 @@ def test_batch_normalization_in_training_uses_the_batch(settings):
     assert_same(y, (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-5) * scale + bias)
     assert_same(new_mean, 0.75 * mean + 0.25 * x.mean(0))
     assert_same(new_var, 0.75 * var + 0.25 * x.var(0))
+
+
+@pytest.mark.parametrize(("opset", "skipped"), [(9, 4), (15, 2)])
+def test_skipped_outputs_do_not_turn_training_on(opset, skipped):
+    inputs = [np.float32([[1], [5]]), *np.ones((4, 1), np.float32)]
+    proto, feeds = one_node("BatchNormalization", inputs, opset=opset)
+    proto.graph.node[0].output.extend([""] * skipped)
+    assert_same(wb.load(proto).run(feeds)["y0"], inputs[0])
 
 
 def test_batch_normalization_keeps_the_input_type_among_wider_statistics():

@@ -33,10 +33,10 @@ class Axis(NamedTuple):
     end: float = 1
 
     def unscale(self, x: HostArray) -> HostArray:
-        return np.asarray(x * self.shrink / self.grow)
+        return x * self.shrink / self.grow
 
     def between_corners(self, x: HostArray) -> HostArray:
-        return x * (self.old - 1) / max(self.new - 1, 1)
+        return np.asarray(x * (self.old - 1) / max(self.new - 1, 1))
 
     def in_region(self, x: HostArray) -> HostArray:
         fraction = x / (self.new - 1) if self.new > 1 else x + 0.5
