@@ -188,7 +188,7 @@ def _draw(arguments: Arguments) -> None:
 
 def _run(arguments: Arguments) -> None:
     """Run the model on real or sample inputs, and sum up each output."""
-    from workbench.debug.results import describe_results, save_results
+    from workbench.debug.outputs import OutputSummary, save_outputs
 
     model = _load(arguments.model)
     results = model.run(
@@ -197,9 +197,9 @@ def _run(arguments: Arguments) -> None:
         backend=arguments.backend,
         seed=arguments.seed,
     )
-    _report(describe_results(results), arguments)
+    _report(OutputSummary(results), arguments)
     if arguments.output:
-        save_results(results, arguments.output)
+        save_outputs(results, arguments.output)
 
 
 def _profile(arguments: Arguments) -> None:

@@ -276,10 +276,14 @@ class Model:
     ) -> None:
         """Write the model. A failure leaves whatever was at `path` whole.
 
-        Weights go to a second file when `external_data` says so, or when they exceed 2 GB. A
-        model that fails validation is written only with `force`.
+        Unless `external_data` says otherwise, weights go to a second file when they came from one
+        or exceed 2 GB. A model that fails validation is written only with `force`.
         """
         io.save(self.program, path, external_data=external_data, force=force)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickling the IR itself would recurse as deep as the graph is.
+        return _unpickle, (self.to_onnx().SerializeToString(), self.name, self._samples)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Model:
         return self.copy()
@@ -390,6 +394,12 @@ def sweep(
         executor=executor,
         background=background,
     )
+
+
+def _unpickle(data: bytes, name: str, stored_samples: Mapping[str, Any]) -> Model:
+    model = load(data)
+    model.program.name, model._samples = name, stored_samples
+    return model
 
 
 def _program_of(model: Model) -> Program:

@@ -15,8 +15,11 @@ import onnx
 from workbench import hooks
 from workbench.errors import BackendError, ExecutionError, WorkbenchError
 from workbench.io import to_proto
-from workbench.ir import Program
+from workbench.io.tensors import point_to, raw_bytes
+from workbench.ir import Program, Tensor
 from workbench.ir.dtypes import dtype_code, dtype_from_code, stored_bits
+
+_MOST_INLINE_BYTES = 1 << 30
 
 
 def module() -> ModuleType:
@@ -55,7 +58,7 @@ class Session:
         self, program: Program, outputs: Sequence[str] | None = None, options: Any = None
     ) -> None:
         options = options or session_options()
-        proto = to_proto(program, sort=True)
+        proto, self._weights = _message(program, options)
         declared = {info.name: info for info in proto.graph.output}
         self.outputs = list(dict.fromkeys(declared if outputs is None else outputs))
         proto.graph.output.extend(
@@ -84,6 +87,28 @@ class Session:
             name: np.array(result) if name in feeds and isinstance(result, np.ndarray) else result
             for name, result in zip(self.outputs, results, strict=True)
         }
+
+
+def _message(program: Program, options: Any) -> tuple[onnx.ModelProto, list[Any]]:
+    """A message cannot exceed 2 GB, so a large model's weights go as files held in memory."""
+    weights = {value.tensor for value in program.graph.initializers if value.tensor is not None}
+    if sum(tensor.nbytes for tensor in weights) <= _MOST_INLINE_BYTES:
+        return to_proto(program, sort=True), []
+    files: dict[str, Any] = {}
+
+    def set_aside(tensor: Tensor, proto: onnx.TensorProto) -> bool:
+        if tensor not in weights or tensor.size <= 1024:  # Its shape inference reads small ones.
+            return False
+        name = f"weight{len(files)}"
+        files[name] = np.frombuffer(raw_bytes(tensor), np.uint8)
+        point_to(proto, name, 0, tensor.nbytes)
+        return True
+
+    proto = to_proto(program, weight=set_aside, sort=True)
+    buffers = list(files.values())
+    sizes = [buffer.nbytes for buffer in buffers]
+    options.add_external_initializers_from_files_in_memory(list(files), buffers, sizes)
+    return proto, buffers
 
 
 def cached_session(program: Program, outputs: Sequence[str] | None = None) -> Session:

@@ -109,7 +109,7 @@ def bind_node(operator: Operator, node: Node, attributes: Mapping[str, Any], ops
 
     given = {**attribute_defaults(node.domain, node.op_type, opset), **attributes}
     settings = _settings(node, signature, schema, given)
-    for name, provided in (("opset", opset), ("output_count", len(node.outputs))):
+    for name, provided in (("opset", opset), ("output_count", _output_count(node, schema))):
         if plain_name(name) in signature.keywords:
             settings[name] = provided
     padding = []
@@ -125,6 +125,15 @@ def bind_node(operator: Operator, node: Node, attributes: Mapping[str, Any], ops
     return Binding(
         operator, tuple(array_slots), tuple(padding), tuple(host_inputs), settings, random
     )
+
+
+def _output_count(node: Node, schema: OpSchema | None) -> int:
+    """Optional outputs that are skipped at the end are not asked for. Variadic ones all count."""
+    count = len(node.outputs)
+    if count > 1 and node.outputs[-1] is None and schema and count <= len(schema.outputs):
+        while count > 1 and node.outputs[count - 1] is None:
+            count -= 1
+    return count
 
 
 class _FormalInput(NamedTuple):

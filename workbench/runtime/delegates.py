@@ -52,6 +52,9 @@ def function_body(
     if not body:
         raise KernelError("has no definition for these attributes and input types")
     function = function_from_proto(onnx.FunctionProto.FromString(body))
+    # A body leaves undefined the optional outputs that the node does not ask for.
+    outputs = function.graph.outputs
+    function.graph.set_outputs(value if value.is_defined else outputs[0] for value in outputs)
     return Program(function.graph, {node.domain: version, **function.opsets}), arguments
 
 

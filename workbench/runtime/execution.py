@@ -75,6 +75,7 @@ class Execution:
         self.backend = plan.backend
         self.seed = seed
         self.position = 0  # the number of steps taken
+        self._folded = 0  # the folded nodes of frames that have ended
         with self.backend.running():
             live = {
                 value: self.backend.upload(data) if value in plan.device_inputs else data
@@ -193,6 +194,7 @@ class Execution:
             for value in step.frees:
                 del frame.values[value]
         self.position += 1
+        self._folded += sum(len(ended.plan.folded) for ended in inner)
 
     def _generator(self, step: Step) -> np.random.Generator:
         entropy = [int(self.seed), _identity(step.node)]
@@ -209,8 +211,12 @@ class Execution:
         else:
             kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
             reason = f"failed on {operands}: {kind}{error}"
+        # The debugger folds nothing, and the number must lead there.
+        number = self.position + self._folded
+        for frame in self.frames:
+            number += len(frame.plan.folded) if frame.finished else frame.step.folded_before
         return ExecutionError(
-            f"{step.node.op_type} {self.path!r} (step {self.position}) {reason.rstrip('. ')}. "
+            f"{step.node.op_type} {self.path!r} (step {number}) {reason.rstrip('. ')}. "
             "model.debug(inputs) stops just before it."
         )
 

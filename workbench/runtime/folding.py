@@ -49,6 +49,7 @@ class Folder:
                 if self._enabled and self._fold_step(plan, step, step.call):
                     folded.append(step.node)
                     continue
+            step.folded_before = len(folded)
             remaining.append(step)
         plan.steps, plan.folded = remaining, tuple(folded)
         if folded:

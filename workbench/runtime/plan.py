@@ -24,6 +24,7 @@ class Step:
     runs_on: str = "numpy"  # a backend's name; 'onnxruntime' marks a foreign operator
     random: bool = False
     frees: tuple[Value, ...] = ()  # the values that no later step reads
+    folded_before: int = 0  # how many of the earlier nodes are no steps
 
 
 class Constants(dict[Value | None, Any]):

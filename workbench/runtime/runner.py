@@ -48,5 +48,10 @@ def run(
     execution = start(
         program, inputs, outputs=names, backend=backend, seed=seed, fold=names is None
     )
-    execution.advance()
-    return hand_over(execution, on_device=on_device)
+    try:
+        execution.advance()
+        return hand_over(execution, on_device=on_device)
+    finally:
+        # A notebook keeps the last traceback, which must not keep the activations.
+        for frame in execution.frames:
+            frame.values.clear()
