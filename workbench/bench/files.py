@@ -38,6 +38,10 @@ def write_json(path: PathLike, data: Record) -> None:
 
 
 def write_text(path: PathLike, text: str) -> None:
+    write_bytes(path, text.encode(errors="replace"))
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
     """Write beside the file and rename, so that a failure leaves what was there."""
     target = Path(os.path.realpath(os.path.expanduser(path)))
     staged = target.parent / f".{target.name[:50]}.{secrets.token_hex(4)}.tmp"
@@ -45,7 +49,7 @@ def write_text(path: PathLike, text: str) -> None:
         if target.exists() and not target.is_file():
             raise SaveError(f"Cannot write {path}: it is a folder or a device. Name a file.")
         with staged.open("xb") as file:
-            file.write(text.encode(errors="replace"))
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         with suppress(OSError):

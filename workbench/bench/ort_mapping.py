@@ -53,7 +53,8 @@ def map_kernels(tagged: TaggedProgram, optimized: onnx.GraphProto) -> list[Group
     kept = [group for group in groups if _claim_producers(group, owners)]
     seen = set(owners)
     for group in kept:
-        group.members += _nodes_between(group, survivors, seen)
+        if not _is_unchanged(group, tagged):
+            group.members += _nodes_between(group, survivors, seen)
         group.members = [n for n in group.members if n.op_type not in _NO_WORK] or group.members
     return kept
 
@@ -156,6 +157,12 @@ def _claim_producers(group: Group, owners: dict[Node, Group]) -> bool:
         owners[producers[0]].kernels += group.kernels
         return False
     return True
+
+
+def _is_unchanged(group: Group, tagged: TaggedProgram) -> bool:
+    """A node that still runs as itself has fused nothing: what is missing before it was removed."""
+    kernels = {(tagged.node_in(kernel.name), kernel.op_type) for kernel in group.kernels}
+    return all((node, node.op_type) in kernels for node in group.members)
 
 
 def _nodes_between(group: Group, survivors: set[Value], seen: set[Node]) -> list[Node]:

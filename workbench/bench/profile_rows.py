@@ -170,7 +170,7 @@ def _kernel_record(kernel: Kernel, data: ProfileData) -> Record:
 def _op_records(rows: Sequence[Row]) -> list[Record]:
     groups: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
-        groups[f"({row.op})" if row.status == NO_NODE else row.op].append(row)
+        groups[row.op].append(row)
     return [{"op": op, "nodes": len(group), **_figures(group)} for op, group in groups.items()]
 
 

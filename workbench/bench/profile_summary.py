@@ -68,7 +68,7 @@ def _where_time_goes(data: ProfileData, rows: Sequence[Row], whole: float) -> st
         by_bound[bound_of(kernel, data.ceilings).kind] += kernel.seconds
     ops = [f"{one_line(op)} ({share:.0%})" for op, share in _largest(by_op, whole, 0.05)[:3]]
     bounds = [f"{kind} for {share:.0%}" for kind, share in _largest(by_bound, whole, 0.005) if kind]
-    sentences = [f"Most of the time goes to {_listed(ops)}."] * bool(ops)
+    sentences = [f"By operator, the time goes to {_listed(ops)}."] * bool(ops)
     return " ".join(sentences + [f"The limit is {_listed(bounds)} of the time."] * bool(bounds))
 
 

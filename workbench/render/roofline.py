@@ -60,24 +60,25 @@ def _draw_roof(axes: Any, dots: Sequence[_Dot], ceilings: Ceilings) -> None:
     left, right = min(xs) / 2, max(xs) * 2
     axes.plot([left, ceilings.ridge, right], [left * bandwidth, peak, peak], color=INK, lw=1.2)
     _scatter(axes, dots)
-    # Tiny kernels may lie many powers of ten below, and must not squeeze those that matter.
     floor = min([left * bandwidth, *(dot.y for dot in dots)]) / 2
     axes.set(xlim=(left, right), ylim=(floor, max([peak, *(dot.y for dot in dots)]) * 4))
     axes.set(xlabel="arithmetic intensity (FLOPs per byte)", ylabel="GFLOP/s")
     _caption(axes, f"float32 product: {format_figure(peak)} GFLOP/s", (right, peak), "right")
     middle = (left * ceilings.ridge) ** 0.5
     _caption(axes, f"copy: {format_figure(bandwidth)} GB/s", (middle, middle * bandwidth), "right")
-    for rank, dot in enumerate(dots[:_NAMED]):
-        axes.annotate(
-            plain(dot.name, 40),
-            (dot.x, dot.y),
-            (0.99, 0.06 + 0.07 * (_NAMED - 1 - rank)),
-            textcoords="axes fraction",
-            ha="right",
-            fontsize=8,
-        ).set_text(f"{rank + 1}  {plain(dot.name, 40)}  {dot.share:.0%}")
+    _name_slowest(axes, dots[:_NAMED])
     for axis in (axes.xaxis, axes.yaxis):
         format_axis(axis, _format_number)
+
+
+def _name_slowest(axes: Any, dots: Sequence[_Dot]) -> None:
+    """In the corner of high intensity and low speed, where few kernels are."""
+    line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "relpos": (1, 0.5), "shrinkB": 3}
+    for rank, dot in enumerate(dots):
+        place = 0.97 - 0.04 * rank, 0.05 + 0.07 * rank
+        label = f"{plain(dot.name, 40)}  {dot.share:.0%}"
+        options = {"ha": "right", "va": "center", "fontsize": 8, "arrowprops": line}
+        axes.annotate(label, (dot.x, dot.y), place, textcoords="axes fraction", **options)
 
 
 def _draw_movement(axes: Any, dots: Sequence[_Dot], ceilings: Ceilings) -> None:

@@ -17,7 +17,7 @@ from workbench.render.charts import MUTED, PAPER, chart, format_axis, plain
 from workbench.render.curves import Curve, Curves, curves_of
 from workbench.units import format_seconds
 
-_MARKERS = "osD^vP"
+_MARKERS, _SYMBOLS = "osD^vP", "●■◆▲▼✚"
 _DASHES = ("-", "--", "-.", ":")
 _MOST_ROWS = 60
 
@@ -80,6 +80,11 @@ def timings_html(timings: Timings) -> str:
 def remarks_html(timings: Timings) -> html.Html:
     sentences = (html.tag("div", sentence) for sentence in timings.summary)
     return html.join([*sentences, *(html.note(note, warning=True) for note in timings.notes)])
+
+
+def symbol(curve: Curve) -> str:
+    """The curve's marker as a character."""
+    return "○" if curve.is_published else _SYMBOLS[curve.variant % len(_SYMBOLS)]
 
 
 def _style(curve: Curve, *, line: bool = True) -> dict[str, Any]:
