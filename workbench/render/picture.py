@@ -152,8 +152,8 @@ class Picture:
             self._totals = key, fold_values(self.overlay, self.outline) if self.overlay else {}
         return self._totals[1]
 
-    def to_svg(self, *, on_white: bool = True) -> Html:
-        return svg.document(self.drawing(), self.paint(), on_white=on_white)
+    def to_svg(self) -> Html:
+        return svg.document(self.drawing(), self.paint())
 
     def to_graphviz(self) -> Any:
         drawing = self.drawing()

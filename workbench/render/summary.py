@@ -19,7 +19,7 @@ def model_html(program: Program) -> Html:
     sizes = Sizes(program)
     try:
         picture = Picture(program)
-        sizes, figure = picture.sizes, picture.to_svg(on_white=False)
+        sizes, figure = picture.sizes, picture.to_svg()
     except BackendError as error:
         figure = note(error)
     graph = program.graph

@@ -41,7 +41,7 @@ class Explorer(Widget):
     # Not `Any`, which lets None pass without asking the validators.
     selected = traitlets.TraitType[Any, Any](None)
     color = traitlets.TraitType[Any, Any]("family")
-    height = traitlets.Int(560, min=120).tag(sync=True)
+    height = traitlets.Int(640, min=120).tag(sync=True)
     panel = traitlets.Bool(True).tag(sync=True)
 
     _scene = traitlets.Dict().tag(sync=True)
@@ -54,7 +54,7 @@ class Explorer(Widget):
         program: Program,
         color: Any = "family",
         *,
-        height: int = 560,
+        height: int = 640,
         panel: bool = True,
         **options: Any,
     ) -> None:

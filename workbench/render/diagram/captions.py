@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from workbench.analysis import family_of
 from workbench.ir import Node, Program, TensorType, Value, ValueType
-from workbench.ir.dtypes import dtype_name
+from workbench.ir.dtypes import dtype_name, is_float
 from workbench.ir.printing import format_attribute
 from workbench.ops import Family
 from workbench.render.diagram import constants
@@ -66,7 +66,7 @@ class _Writer:
 
     def box(self, part: Part, leaving: Iterable[Value]) -> Caption:
         if part.kind is Kind.STUB:
-            return _sized(part, [[span(part.name, "name", 28)]], part.name)
+            return _sized(part, [[span(_ending(part.name), "name")]], part.name)
         if part.value is not None and not part.children:
             typed = format_type(self._sizes.type_of(part.value))
             lines = [[span(part.name, "title", 36)], [span(typed, "shape", 56)]]
@@ -95,6 +95,8 @@ class _Writer:
                 continue
             name = "W" if is_product and name in ("A", "B") and len(tensor.shape) > 1 else name
             elements = constants.literal(tensor)
+            if (name, elements) == ("steps", "[1]"):
+                continue
             yield f"{name} = {elements}" if elements else f"{name} {format_dims(tensor.shape)}"
         for name in _TELLING_ATTRIBUTES:
             setting = node.attributes.get(name, 1)
@@ -111,15 +113,17 @@ class _Writer:
             content = operators
         elif group.kind is Kind.CHUNK:
             common = Counter(node.op_type for node in nodes).most_common(2)
-            return ", ".join(f"{count:,} {op_type}" for op_type, count in common)
+            often = [f"{count:,} {op_type}" for op_type, count in common if count > 2]
+            return " · ".join([f"{len(group.nodes):,} nodes", *often])
         else:
-            content = f"{len(nodes):,} nodes"
+            content = f"{len(group.nodes):,} nodes"
         totals = self._sizes.totals(group.nodes, "parameters") if self._sizes.is_quick else {}
         return f"{content} · {totals['parameters']} params" if totals else content
 
     def _shapes(self, values: list[Value]) -> str:
-        """The distinct shapes, the last first: a layer's result comes after its by-products."""
-        types = [format_type(self._sizes.type_of(value)) for value in reversed(values)]
+        """The main result's shape. It has the highest rank, and comes after the by-products."""
+        found = sorted(map(self._sizes.type_of, reversed(values)), key=_importance, reverse=True)
+        types = map(format_type, found)
         shapes = list(dict.fromkeys(typed.removeprefix("float32 ") for typed in types))
         first = re.sub(r"\w+", lambda word: self._short_names.get(word[0], word[0]), shapes[0])
         return f"→ {first}" + (f" and {len(shapes) - 1} more" if len(shapes) > 1 else "")
@@ -130,6 +134,12 @@ class _Writer:
         if not self._faulty.isdisjoint(part.drawn_nodes):
             found.add("invalid")
         return sorted(f"inside: {text}" if part.children else str(text) for text in found)
+
+
+def _importance(type: ValueType | None) -> tuple[int, bool]:
+    if not isinstance(type, TensorType):
+        return 0, False
+    return len(type.shape or ()), type.dtype is not None and is_float(type.dtype)
 
 
 def _heading(part: Part) -> list[Span]:
@@ -172,8 +182,12 @@ def _wrapped(details: Iterable[str]) -> list[str]:
     return lines
 
 
+def _ending(name: str) -> str:
+    return name if len(name) <= 28 else f"…{name[-27:]}"
+
+
 def _factor(dim: str) -> str:
-    return f"({dim})" if re.search(r"[ +*/-]", dim) else dim
+    return f"({dim})" if re.search(r"[ +*/-]", re.sub(r"\(.*\)", "", dim)) else dim
 
 
 def _abbreviations(names: list[str]) -> dict[str, str]:

@@ -18,7 +18,7 @@ from workbench.render.html import Html, bar, code, escape, facts, join, note, pr
 from workbench.render.picture import Picture
 from workbench.units import format_bytes
 
-_MOST_ROWS = 12
+_MOST_ROWS, _NAME_LENGTH = 12, 38
 _READ_AT_ONCE = 2**24  # bytes; a larger weight waits for a click
 _FRAME = re.compile(
     r'File "(?P<file>[^"\n]+)", line (?P<line>\d+), in (?P<function>\S+)\n(?P<code>.*)'
@@ -47,6 +47,8 @@ class Details:
             return join(self._value(subject))
         if isinstance(subject, Layer):
             part = self._picture.outline.part_for(subject)
+            if part.node is not None and not part.children:
+                return join(self._node(part.node))
             return join(self._group(part, subject.name or part.name, subject.path))
         return join(self._group(subject, subject.name, ""))
 
@@ -145,7 +147,7 @@ class Details:
     def _input(self, role: str, value: Value) -> Html:
         if (tensor := constants.tensor_of(value)) is None:
             return self._port(value, value.producer or value, role)
-        name = tag("div", code(value.name, 44))
+        name = tag("div", code(value.name, _NAME_LENGTH))
         return _entry(role, format_type(tensor.type), name, self._weight(tensor))
 
     def _output(self, role: str, value: Value) -> Html:
@@ -153,16 +155,16 @@ class Details:
         readers += [self._link(value, "output")] if value.is_output else []
         typed = format_type(self._sizes.type_of(value))
         route = tag("div", "to ", join(readers, ", ")) if readers else note("Nothing reads it.")
-        return _entry(role, typed, tag("div", code(value.name, 44)), route)
+        return _entry(role, typed, tag("div", code(value.name, _NAME_LENGTH)), route)
 
     def _port(self, value: Value, target: Item | Part, role: str = "") -> Html:
         link, typed = (
-            self._link(target, code(value.name, 44)),
+            self._link(target, code(value.name, _NAME_LENGTH)),
             format_type(self._sizes.type_of(value)),
         )
         if role:
             return _entry(role, typed, tag("div", link))
-        return tag("div", link, note(typed), class_="wb-entry")
+        return tag("div", link, note(_breakable(typed)), class_="wb-entry")
 
     def _attributes(self, node: Node) -> Iterator[Html]:
         opsets = self._program.opsets_of(node.graph or self._program.graph)
@@ -185,7 +187,7 @@ class Details:
         return _button(f"Read {format_bytes(tensor.nbytes)} for statistics", data_read=True)
 
     def _node_link(self, node: Node) -> Html:
-        return tag("div", self._link(node, code(name_of(self._program, node), 44)))
+        return tag("div", self._link(node, code(name_of(self._program, node), _NAME_LENGTH)))
 
     def _link(self, target: Item | Part, text: object) -> Html:
         return tag("button", text, class_="wb-link", data_go=self._refer(target))
@@ -208,7 +210,13 @@ def _section(title: str, *content: Html) -> Html:
 
 
 def _entry(role: str, typed: str, *content: Html) -> Html:
-    return tag("div", tag("b", role), " ", tag("span", typed), *content, class_="wb-entry")
+    return tag(
+        "div", tag("b", role), " ", tag("span", _breakable(typed)), *content, class_="wb-entry"
+    )
+
+
+def _breakable(typed: str) -> Html:
+    return Html(escape(typed).replace("×", "×<wbr>"))
 
 
 def _button(text: str, **data: object) -> Html:

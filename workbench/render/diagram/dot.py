@@ -4,17 +4,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.hooks import require
-from workbench.render.diagram.captions import Caption
+from workbench.render.diagram.captions import LINE_HEIGHT, Caption
 from workbench.render.diagram.folding import Diagram, Edge
 from workbench.render.diagram.paint import GREY, Legend, Paint, Tint
 from workbench.render.diagram.parts import Kind, Part
-from workbench.render.diagram.text import DETAIL_SIZE, TITLE_SIZE, Span, text_width
+from workbench.render.diagram.text import DETAIL_SIZE, TITLE_SIZE, Span, span, text_width
 from workbench.render.html import escape
 
 HEADING_HEIGHT = 16
 _BADGE_ROOM = 56
+_FONTS = "Helvetica,Arial,Liberation Sans"
 _INKS = {"title": "#1c2024", "warning": "#c2410c"}
-_GRAPH = {"nodesep": "0.3", "ranksep": "0.34", "newrank": "true", "labeljust": "l"}
+_GRAPH = {"nodesep": "0.3", "ranksep": "0.3", "newrank": "true", "labeljust": "l"}
+_FEW_RANKS = 20  # In a taller picture, an input stays near the node that reads it.
 _MANY_BOXES = 150
 _QUICK = {"nslimit": "4", "nslimit1": "8", "mclimit": "0.5"}
 _HURRIED = {"nslimit": "0.5", "nslimit1": "1", "mclimit": "0.05", "splines": "line"}
@@ -31,28 +33,41 @@ def to_dot(
     *,
     hurried: bool = False,
 ) -> Any:
-    """A `graphviz.Digraph`. Boxes have the same sizes and places with `paint` as without."""
+    """A `graphviz.Digraph`. Without `paint` it has no text, so its layout needs no fonts."""
     graphviz = require("graphviz", "Drawing")
     effort = _HURRIED if hurried else _QUICK if len(diagram.boxes) > _MANY_BOXES else {}
     top = graphviz.Digraph("model", graph_attr={**_GRAPH, **effort})
     top.node_attr.update(shape="box", fixedsize="true", label="")
     top.edge_attr.update(arrowsize="0.55")
     if paint:
-        top.graph_attr.update(fontname="Helvetica", pad="0.2")
-        top.node_attr.update(fontname="Helvetica", style="rounded,filled", margin="0")
+        top.graph_attr.update(fontname=_FONTS, pad="0.2")
+        top.node_attr.update(fontname=_FONTS, style="rounded,filled", margin="0")
         top.edge_attr.update(color=GREY)
     clusters = {frame: graphviz.Digraph(f"cluster_{frame.id}") for frame in diagram.frames}
     for box in diagram.boxes:
         caption = captions[box]
-        size = {"width": f"{caption.width / 72:.4f}", "height": f"{caption.height / 72:.4f}"}
+        size = {"width": _inches(caption.width), "height": _inches(caption.height)}
         look = _box_look(box, caption, paint) if paint else {}
-        clusters.get(box.parent, top).node(box.id, id=box.id, **size, **look)
+        clusters.get(box.parent, top).node(box.id, id=box.id, **(size | look))
+    forks = dict.fromkeys(diagram.forks.values())
+    for fork in forks:
+        clusters.get(fork.frame, top).node(
+            fork.id, id=fork.id, shape="point", width="0.06", color=GREY
+        )
     for frame in reversed(diagram.frames):  # A cluster is copied when added, so inner ones first.
         heading = _heading(frame, captions[frame], paint)
         clusters[frame].graph_attr.update(id=frame.id, label=heading, margin="12", labelloc="t")
         if paint:
-            clusters[frame].graph_attr.update(style="rounded", color=GREY, bgcolor=f"{GREY}10")
+            clusters[frame].graph_attr.update(style="rounded", color=GREY, bgcolor=f"{GREY}08")
         clusters.get(frame.parent, top).subgraph(clusters[frame])
+    if max(diagram.ranks.values(), default=0) < _FEW_RANKS:
+        with top.subgraph(graph_attr={"rank": "source"}) as first_row:
+            for box in diagram.boxes:
+                if box.kind is Kind.INPUT and box.parent and not box.parent.parent:
+                    first_row.node(box.id)
+    for fork in forks:
+        weight = _weight(fork.rank - diagram.ranks[fork.source])
+        top.edge(fork.source.id, fork.id, id=fork.id, arrowhead="none", weight=weight)
     for edge in diagram.edges:
         _add_edge(top, edge, diagram)
     if paint:
@@ -61,12 +76,20 @@ def to_dot(
 
 
 def _add_edge(graph: Any, edge: Edge, diagram: Diagram) -> None:
-    source, target = edge
-    span = diagram.ranks[target] - diagram.ranks[source] if set(edge) <= diagram.ranks.keys() else 1
-    if span < 0:
-        graph.edge(target.id, source.id, id=edge_id(edge), dir="back")
-    else:  # Heavy edges are kept straight, so that skip connections go around the main line.
-        graph.edge(source.id, target.id, id=edge_id(edge), weight="8" if span == 1 else "1")
+    (source, target), ranks, id = edge, diagram.ranks, edge_id(edge)
+    if Kind.STUB in (source.kind, target.kind):
+        graph.edge(source.id, target.id, id=id, weight="2")
+    elif fork := diagram.forks.get(edge):
+        graph.edge(fork.id, target.id, id=id, weight=_weight(ranks[target] - fork.rank + 1))
+    elif ranks[target] < ranks[source]:
+        graph.edge(target.id, source.id, id=id, dir="back")
+    else:
+        graph.edge(source.id, target.id, id=id, weight=_weight(ranks[target] - ranks[source]))
+
+
+def _weight(span: int) -> str:
+    """Heavy edges are kept straight, so that skip connections go around the main line."""
+    return "8" if span == 1 else "1"
 
 
 def _box_look(box: Part, caption: Caption, paint: Paint) -> dict[str, str]:
@@ -74,7 +97,8 @@ def _box_look(box: Part, caption: Caption, paint: Paint) -> dict[str, str]:
     rows = [" ".join(map(_markup, line)) for line in caption.lines]
     look = {"color": tint.color, "fillcolor": _rgba(tint)}
     if badge:
-        look["xlabel"] = f"<{_markup(Span(badge, 'detail'))}>"
+        rows.append(_markup(span(badge, "title", 16)))
+        look["height"] = _inches(caption.height + LINE_HEIGHT)
     if box.kind is Kind.STUB:
         look["style"] = "rounded,dashed"
     elif box.children:
@@ -85,7 +109,7 @@ def _box_look(box: Part, caption: Caption, paint: Paint) -> dict[str, str]:
 
 def _heading(frame: Part, caption: Caption, paint: Paint | None) -> str:
     spans = [*caption.lines[0], Span(paint.badge(frame) or "", "detail")] if paint else []
-    text = " ".join(_markup(span) for span in spans if span.text)
+    text = " ".join(_markup(piece) for piece in spans if piece.text)
     size = f'fixedsize="true" width="{caption.width + _BADGE_ROOM}" height="{HEADING_HEIGHT}"'
     frame_less = 'border="0" cellspacing="0" cellpadding="0"'
     return f'<<table {frame_less} {size}><tr><td align="left">{text}</td></tr></table>>'
@@ -102,17 +126,21 @@ def _legend(legend: Legend) -> str:
     cells = [swatch(Tint(tint.color, 0.8), 14) + words(name) for name, tint in legend.swatches]
     if legend.scale:
         ramp = [swatch(tint, 12) for tint in legend.scale]
-        cells += [words(legend.title), words(legend.low), *ramp, words(legend.high)]
+        cells += [words(f"{legend.title}:"), words(legend.low), *ramp, words(legend.high)]
     row = "".join(cells) or "<td></td>"
     gap = '<tr><td height="12"></td></tr>'
     return f'<<table border="0" cellspacing="0" cellpadding="0">{gap}<tr>{row}</tr></table>>'
 
 
-def _markup(span: Span) -> str:
+def _markup(piece: Span) -> str:
     r"""Text in an HTML-like label, where Graphviz would still replace \N and the like."""
-    text = escape(span.text).replace("\\", "\\\\").replace("&#x27;", "'") or " "
-    text, size = (f"<b>{text}</b>", TITLE_SIZE) if span.style == "title" else (text, DETAIL_SIZE)
-    return f'<font point-size="{size}" color="{_INKS.get(span.style, "#4b535c")}">{text}</font>'
+    text = escape(piece.text).replace("\\", "\\\\").replace("&#x27;", "'") or " "
+    text, size = (f"<b>{text}</b>", TITLE_SIZE) if piece.style == "title" else (text, DETAIL_SIZE)
+    return f'<font point-size="{size}" color="{_INKS.get(piece.style, "#4b535c")}">{text}</font>'
+
+
+def _inches(points: float) -> str:
+    return f"{points / 72:.4f}"
 
 
 def _rgba(tint: Tint) -> str:

@@ -4,6 +4,7 @@ import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from workbench.ir import Value
 from workbench.render.diagram.outline import Outline
@@ -11,13 +12,22 @@ from workbench.render.diagram.parts import Kind, Part
 
 # Graphviz's time grows with the number of ranks that edges cross, far more than with the boxes.
 _SHORT_SPAN, _LONGEST_SPAN, _TOTAL_SPAN = 3, 36, 1200
-_MOST_STUBS = 4
+_MOST_FAR_ROWS, _MOST_STUBS = 3, 4
 _NEIGHBOURS, _NEIGHBOUR_STEPS = 30, 3
 
 # A first picture fits the widget at a size that can be read. A small model is shown whole.
 _FIRST_RANKS, _FIRST_BOXES, _FIRST_TRIES, _SMALL_MODEL = 9, 24, 16, 30
 
 Edge = tuple[Part, Part]
+
+
+class Fork(NamedTuple):
+    """A point inside `frame` where the edges from `source` part, just above the row `rank`."""
+
+    id: str
+    source: Part
+    frame: Part
+    rank: int
 
 
 @dataclass
@@ -30,6 +40,7 @@ class Diagram:
     edges: dict[Edge, dict[Value, None]] = field(default_factory=dict)
     results: dict[Part, dict[Value, None]] = field(default_factory=dict)  # what leaves each box
     ranks: dict[Part, int] = field(default_factory=dict)
+    forks: dict[Edge, Fork] = field(default_factory=dict)
 
     def shown(self, part: Part) -> Part | None:
         """The box or frame that shows `part`, or the closed group that holds it."""
@@ -47,6 +58,8 @@ def fold(outline: Outline, opened: Container[str], focus: Part | None = None) ->
     beyond = _connect(diagram, outline.leaves)
     diagram.ranks = _ranks(diagram)
     beyond.update({edge: diagram.edges.pop(edge) for edge in _too_long(diagram)})
+    if diagram.frames:
+        _add_forks(diagram)
     _add_stubs(diagram, beyond)
     return diagram
 
@@ -65,13 +78,15 @@ def first_opened(outline: Outline, top: Part) -> set[str]:
         trial = fold(outline, opened | {group.id}, top)
         if len(trial.boxes) <= _FIRST_BOXES and max(trial.ranks.values()) < _FIRST_RANKS:
             opened.add(group.id)
-            candidates += _openable(group)
+            candidates += [g for g in _openable(group) if 4 * len(g.leaves) > len(top.leaves)]
     return opened
 
 
 def _openable(group: Part) -> list[Part]:
     layers = (child for child in group.children if child.kind is Kind.LAYER)
-    return [layer for layer in layers if len(layer.children) < _FIRST_BOXES]
+    return [
+        layer for layer in layers if len(layer.children) < _FIRST_BOXES and len(layer.leaves) > 3
+    ]
 
 
 def _unfolded(top: Part, opened: Container[str]) -> Diagram:
@@ -133,7 +148,7 @@ def _ranks(diagram: Diagram) -> dict[Part, int]:
             ranks[target] = max(ranks[target], ranks[box] + 1)
     inputs = Counter(target for targets in after.values() for target in targets)
     for box in reversed(order):  # As dot does, move a side branch down to where it is needed.
-        if after[box] and len(after[box]) >= inputs[box]:
+        if after[box] and len(after[box]) > inputs[box]:
             ranks[box] = min(ranks[target] for target in after[box]) - 1
     return ranks
 
@@ -160,13 +175,40 @@ def _sorted(
 
 def _too_long(diagram: Diagram) -> list[Edge]:
     spans = {edge: abs(diagram.ranks[edge[1]] - diagram.ranks[edge[0]]) for edge in diagram.edges}
-    total, cut = sum(span - 1 for span in spans.values()), []
+    # A mask that goes to every layer would draw a harp down the side of the picture.
+    far = {edge: next(iter(diagram.edges[edge])) for edge in spans if spans[edge] > _SHORT_SPAN}
+    rows = Counter(value for value, _ in {(v, diagram.ranks[edge[1]]) for edge, v in far.items()})
+    cut = [edge for edge, value in far.items() if rows[value] > _MOST_FAR_ROWS]
+    for edge in cut:
+        del spans[edge]
+    total = sum(span - 1 for span in spans.values())
     for edge, span in sorted(spans.items(), key=lambda item: -item[1]):
         if span <= _SHORT_SPAN or (span <= _LONGEST_SPAN and total <= _TOTAL_SPAN):
             break
         total -= span - 1
         cut.append(edge)
     return cut
+
+
+def _branch(source: Part, target: Part) -> Part:
+    """The outermost group that holds `target` but not `source`, or else `target` itself."""
+    shared = set(source.ancestors())
+    return [target, *(group for group in target.ancestors() if group not in shared)][-1]
+
+
+def _add_forks(diagram: Diagram) -> None:
+    """Let a value enter a frame once and fork inside, so that a skip connection stays in it."""
+    bundles = defaultdict(list)
+    for (source, target), values in diagram.edges.items():
+        if diagram.ranks[target] > diagram.ranks[source]:
+            bundles[source, next(iter(values)), _branch(source, target)].append(target)
+    for (source, _, _), targets in bundles.items():
+        if len(targets) > 1:
+            frames = set.intersection(*(set(target.ancestors()) for target in targets))
+            frame = next(group for group in targets[0].ancestors() if group in frames)
+            nearest = min(diagram.ranks[target] for target in targets)
+            fork = Fork(f"f{source.id}{targets[0].id}", source, frame, nearest)
+            diagram.forks.update({(source, target): fork for target in targets})
 
 
 def _add_stubs(diagram: Diagram, edges: dict[Edge, dict[Value, None]]) -> None:
@@ -208,4 +250,4 @@ def affordable(top: Part, opened: Container[str], boxes: int) -> set[str]:
 def thinned(diagram: Diagram) -> Diagram:
     """With only the last edge into each box, which leaves a forest."""
     kept = {target: (source, target) for source, target in diagram.edges}.values()
-    return replace(diagram, edges={edge: diagram.edges[edge] for edge in kept})
+    return replace(diagram, edges={edge: diagram.edges[edge] for edge in kept}, forks={})

@@ -1,9 +1,9 @@
-"""Groups that the model does not name: runs of identical layers, and chunks of long layers."""
+"""Groups that the model does not name: repeated layers, glue, and chunks of long layers."""
 
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from workbench.ir import Node
 from workbench.render.diagram.constants import tensor_of
@@ -12,13 +12,14 @@ from workbench.render.diagram.parts import Kind, Part
 MOST_CHILDREN = 130
 _CHUNK_OF_NODES, _CHUNK_OF_CHUNKS, _MOST_CHUNKS = 36, 10, 16
 _MOST_PORTS = 8
+_LEAST_GLUE, _GLUE_SHARE = 5, 0.2
 
 
 def regroup(root: Part, leaves: Sequence[Part]) -> None:
     """Fold the repeats below `root`, and leave no group with more than `MOST_CHILDREN`."""
     crossing = _values_alive(leaves)
     for group in [part for part in root.walk() if part.children]:
-        children = _with_repeats(group.children)
+        children = _with_glue_folded(_with_repeats(group.children))
         if len(children) > MOST_CHILDREN:
             is_port = {child: _is_port(child) and not _is_port(group) for child in children}
             ports = [child for child in children if is_port[child]]
@@ -107,6 +108,50 @@ def _signature(node: Node) -> Hashable:
         (k, v) for k, v in node.attributes.items() if isinstance(v, int | float | str | tuple)
     ]
     return node.domain, node.op_type, tuple(t.type for t in tensors), frozenset(settings)
+
+
+def _with_glue_folded(children: list[Part]) -> list[Part]:
+    """Fold the stretches of loose nodes that would hide the large layers between them."""
+    loose = {child for child in children if child.kind is Kind.NODE and not child.name}
+    if not _LEAST_GLUE <= len(loose) <= _GLUE_SHARE * sum(len(c.leaves) for c in children):
+        return children
+    folded = [child for child in children if child not in loose]
+    for stretch in _stretches(children, loose):
+        folded += [_glue(stretch)] if _LEAST_GLUE <= len(stretch) <= MOST_CHILDREN else stretch
+    return sorted(folded, key=lambda part: part.position)
+
+
+def _stretches(children: list[Part], loose: set[Part]) -> Iterable[list[Part]]:
+    """Connected sets of `loose` nodes, such that no path leaves one and comes back to it."""
+    follows = dict.fromkeys(loose, -1)  # the position of the last layer upstream
+    for child in children:
+        latest = follows.get(child, -1 if _is_port(child) else child.position)
+        for target in (link.target for leaf in child.leaves for link in leaf.links):
+            if target in loose:
+                follows[target] = max(follows[target], latest)
+    stretch_of = {node: [node] for node in children if node in loose}
+
+    def unite(first: Part, second: Part) -> None:
+        smaller, larger = sorted((stretch_of[first], stretch_of[second]), key=len)
+        if smaller is not larger:
+            larger += smaller
+            stretch_of.update(dict.fromkeys(smaller, larger))
+
+    for node in stretch_of:
+        for _, target in node.links:
+            if follows.get(target) == follows[node]:
+                unite(node, target)
+    for stretch in [*{id(found): found for found in stretch_of.values()}.values()][::-1]:
+        readers = {link.target for node in stretch for link in node.links} - set(stretch)
+        if readers <= loose and len({id(stretch_of[reader]) for reader in readers}) == 1:
+            unite(stretch[0], readers.pop())  # It only prepares an operand for that one.
+    return {id(found): found for found in stretch_of.values()}.values()
+
+
+def _glue(nodes: list[Part]) -> Part:
+    first, *_, last = sorted(nodes, key=lambda part: part.position)
+    name = " … ".join(part.node.op_type for part in (first, last) if part.node)
+    return Part(Kind.CHUNK, name, ("glue", last.identity)).adopt(nodes)
 
 
 def _values_alive(leaves: Sequence[Part]) -> list[int]:

@@ -39,6 +39,8 @@ def lay_out(source: str, seconds: float) -> Layout:
     _, _, width, height = _numbers(graph.get("bb", "0,0,0,0"))
     rects = {}
     for item in graph.get("objects", ()):
+        if "id" not in item:
+            continue
         if "pos" in item:
             x, y = _numbers(item["pos"])
             w, h = round(72 * float(item["width"])), round(72 * float(item["height"]))

@@ -1,5 +1,6 @@
 """A program as a tree of parts: its layers, bodies, nodes, inputs and outputs."""
 
+import re
 from collections import ChainMap, Counter, deque
 from collections.abc import Iterator
 
@@ -196,7 +197,6 @@ def _dispensable(program: Program) -> frozenset[Node]:
 
 
 def _short_name(node: Node) -> str:
-    """The node's own name, unless an exporter made it up from the operator and a number."""
-    name = node.name.rpartition("/")[2] if node.name.startswith("/") else node.name
-    is_made_up = name.lower().startswith(("node_", node.op_type.lower() + "_"))
-    return "" if is_made_up or name.lower() == node.op_type.lower() else name
+    """The node's own name, unless an exporter made it up from its layer and its operator."""
+    made_up = rf".*/[A-Z][^/]*|node_.*|(?i:{re.escape(node.op_type)})(_+\d+)?"
+    return "" if re.fullmatch(made_up, node.name[-300:]) else node.name

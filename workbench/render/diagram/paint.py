@@ -186,7 +186,7 @@ def _worst(amounts: Iterable[float]) -> float:
 
 def _heat(share: float) -> Tint:
     channels = (round(cold + (hot - cold) * share) for cold, hot in zip(_COLD, _HOT, strict=True))
-    return Tint("#" + bytes(channels).hex(), round(0.12 + 0.46 * share, 3))
+    return Tint("#" + bytes(channels).hex(), round(0.1 + 0.42 * share, 3))
 
 
 def _matched(overlay: Overlay, program: Program) -> dict[Node, float]:

@@ -76,7 +76,7 @@ class Sizes:
     @property
     def assumption(self) -> str:
         """Such as 'at batch = 1', when costs rest on sizes that nobody gave."""
-        sizes = [f"{axis.name} = {axis.default}" for axis in self.axes if axis.size is None]
+        sizes = [f"{axis.name}={axis.default}" for axis in self.axes if axis.size is None]
         return f"at {', '.join(sizes[:4])}{', …' * (len(sizes) > 4)}" if sizes else ""
 
     @functools.cached_property

@@ -1,7 +1,7 @@
 """A laid-out diagram as SVG.
 
-The look is in attributes, which every viewer understands, and the text inherits its colour. The
-classes are for the widget, whose CSS adds selection and progress.
+The look is in attributes, which every viewer understands. The classes are for CSS, which gives the
+paper and the ink a notebook's theme, and adds selection and progress in the widget.
 """
 
 import math
@@ -13,7 +13,7 @@ from workbench.render.diagram.captions import Caption
 from workbench.render.diagram.dot import edge_id
 from workbench.render.diagram.folding import Diagram
 from workbench.render.diagram.layout import Layout, Rect, Route
-from workbench.render.diagram.paint import GREY, Legend, Paint
+from workbench.render.diagram.paint import GREY, Legend, Paint, Tint
 from workbench.render.diagram.parts import Kind, Part
 from workbench.render.diagram.text import DETAIL_SIZE, FONT, TITLE_SIZE, Span, text_width
 from workbench.render.html import Html, join, printable, tag
@@ -45,10 +45,12 @@ def scene(drawing: Drawing, paint: Paint) -> Html:
     """The frames, edges and boxes as one group, to go inside an `svg` element."""
     diagram, captions, rects = drawing.diagram, drawing.captions, drawing.layout.rects
     frames = [frame for frame in diagram.frames if frame.id in rects]
+    forks = [rects[fork.id] for fork in dict.fromkeys(diagram.forks.values())]
     return tag(
         "g",
         *(_frame(frame, rects[frame.id]) for frame in frames),
         tag("g", *_edges(drawing), fill="none", stroke=GREY, stroke_width=1.25),
+        *(tag("circle", cx=x + 2, cy=y + 2, r=3, fill=GREY) for x, y, _, _ in forks),
         *(_heading(frame, rects[frame.id], captions[frame], paint) for frame in frames),
         *(_box(box, rects[box.id], captions[box], paint) for box in diagram.boxes),
         fill="currentColor",
@@ -57,8 +59,8 @@ def scene(drawing: Drawing, paint: Paint) -> Html:
     )
 
 
-def document(drawing: Drawing, paint: Paint, *, on_white: bool = True) -> Html:
-    """A whole picture with its legend. Unless it is `on_white`, it takes the page's colours."""
+def document(drawing: Drawing, paint: Paint) -> Html:
+    """A whole picture with its legend."""
     layout = drawing.layout
     legend, legend_width = _legend(paint.legend)
     notes = [
@@ -70,14 +72,14 @@ def document(drawing: Drawing, paint: Paint, *, on_white: bool = True) -> Html:
     footer = _moved((width - max(legend_width, inner * bool(notes))) / 2, layout.height + 2 * _ROW)
     return tag(
         "svg",
-        tag("rect", width=width, height=height, fill="#fff") if on_white else None,
+        tag("rect", width=width, height=height, fill="#fff", class_="wb-paper"),
         tag("g", scene(drawing, paint), transform=_moved((width - layout.width) / 2, MARGIN)),
         tag("g", legend, *notes, transform=footer, fill="currentColor"),
         xmlns="http://www.w3.org/2000/svg",
         width=width,
         height=height,
         viewBox=f"0 0 {width} {height}",
-        color="#1c2024" if on_white else None,
+        color="#1c2024",
         font_family=FONT,
         font_size=DETAIL_SIZE,
         role="img",
@@ -88,14 +90,10 @@ def _box(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
     tint, is_group = paint.tint(part), bool(part.children)
     is_pill = part.value is not None and not is_group
     is_flawed = any(line[0].style == "warning" for line in caption.lines)
-    outline = tag(
-        "rect",
-        class_="wb-shape",
-        width=rect.width,
-        height=rect.height,
-        rx=min(rect.height / 2, 19) if is_pill else 9 if is_group else 6,
-        fill=tint.color,
-        fill_opacity=tint.opacity,
+    outline = _shape(
+        rect,
+        min(rect.height / 2, 19) if is_pill else 9 if is_group else 6,
+        tint,
         stroke=_WARNING if is_flawed else tint.color,
         stroke_width=1.4 if is_group else 1,
         stroke_dasharray="3 3" if part.kind is Kind.STUB or is_flawed else None,
@@ -113,7 +111,7 @@ def _box(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
         outline,
         *lines,
         *([_strip(rect, paint.strip(part)), _toggle(13, top - 4.5, False)] if is_group else []),
-        _badge(rect.width + 8, -9, paint.badge(part)),
+        _badge(rect.width + 8, -9, paint.badge(part), tint),
         class_=f"wb-box wb-{part.kind}" + " wb-closed" * is_group,
         data_id=part.id,
         transform=_moved(rect.x, rect.y),
@@ -121,18 +119,17 @@ def _box(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
 
 
 def _frame(part: Part, rect: Rect) -> Html:
-    outline = tag(
-        "rect",
-        class_="wb-shape",
-        width=round(rect.width, 1),
-        height=round(rect.height, 1),
-        rx=12,
-        fill=GREY,
-        fill_opacity=0.055,
-        stroke=GREY,
-        stroke_opacity=0.5,
-    )
+    """Frames within frames are shaded by turns."""
+    tint = Tint(GREY, 0.085 if len(list(part.ancestors())) % 2 else 0.025)
+    outline = _shape(rect, 12, tint, stroke=GREY, stroke_opacity=0.45)
     return tag("g", outline, class_="wb-frame", data_id=part.id, transform=_moved(rect.x, rect.y))
+
+
+def _shape(rect: Rect, radius: float, tint: Tint, **stroke: object) -> Html:
+    size = {"width": round(rect.width, 1), "height": round(rect.height, 1), "rx": radius}
+    paper = tag("rect", class_="wb-paper", fill="#fff", **size)
+    look = {"fill": tint.color, "fill_opacity": tint.opacity, **stroke}
+    return join([paper, tag("rect", class_="wb-shape", **size, **look)])
 
 
 def _heading(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
@@ -141,7 +138,7 @@ def _heading(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
         "g",
         _toggle(14, 14, True),
         _text(26, 18.5, *caption.lines[0]),
-        _badge(rect.width - 8, 7, paint.badge(part)),
+        _badge(rect.width - 8, 7, paint.badge(part), Tint(GREY, 0.1)),
         class_="wb-heading",
         data_id=part.id,
         transform=_moved(rect.x, rect.y),
@@ -149,19 +146,24 @@ def _heading(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
 
 
 def _edges(drawing: Drawing) -> Iterator[Html]:
-    for edge, values in drawing.diagram.edges.items():
-        if route := drawing.layout.routes.get(edge_id(edge)):
-            (x, y), *rest = route.points
-            curve = f"M{x:.1f},{y:.1f}C" + " ".join(f"{x:.1f},{y:.1f}" for x, y in rest)
+    diagram, routes = drawing.diagram, drawing.layout.routes
+    for edge in diagram.edges:
+        if route := routes.get(edge_id(edge)):
+            trunk = routes.get(diagram.forks[edge].id) if edge in diagram.forks else None
             yield tag(
                 "g",
-                tag("title", printable(", ".join(value.name for value in values), 300)),
-                tag("path", d=curve),
+                tag("path", d=_curve(trunk)) if trunk else None,
+                tag("path", d=_curve(route)),
                 _arrow(route),
                 class_="wb-edge",
                 data_from=edge[0].id,
                 data_to=edge[1].id,
             )
+
+
+def _curve(route: Route) -> str:
+    first, *rest = (f"{x:.1f},{y:.1f}" for x, y in route.points)
+    return f"M{first}C{' '.join(rest)}"
 
 
 def _arrow(route: Route) -> Html | None:
@@ -211,15 +213,24 @@ def _strip(rect: Rect, shares: list[tuple[str, float]]) -> Html:
     return tag("g", *bars, transform=_moved(0, rect.height - metrics.STRIP_HEIGHT - 3))
 
 
-def _badge(right: float, top: float, figure: str | None) -> Html | None:
+def _badge(right: float, top: float, figure: str | None, tint: Tint) -> Html | None:
     if figure is None:
         return None
     figure = printable(figure, 16)
-    width = round(text_width(figure, 10) + 11)
+    width = round(text_width(figure, 10) + 13)
+    place = {"x": width / 2, "y": 11, "text_anchor": "middle"}
     return tag(
         "g",
-        tag("rect", width=width, height=14, rx=7, fill="#3d444d"),
-        tag("text", figure, x=width / 2, y=10.5, text_anchor="middle", font_size=10, fill="#fff"),
+        tag(
+            "rect",
+            class_="wb-paper",
+            width=width,
+            height=15,
+            rx=7.5,
+            fill="#fff",
+            stroke=tint.color,
+        ),
+        tag("text", figure, **place, font_size=10, font_weight="bold"),
         class_="wb-badge",
         transform=_moved(right - width, top),
     )
@@ -245,7 +256,7 @@ def _legend(legend: Legend) -> tuple[Html, float]:
         fill(10, 5, rx=3, fill=tint.color)
         write(name, 12)
     if legend.scale:
-        write(legend.title, 14)
+        write(f"{legend.title}:", 6)
         write(legend.low, 5)
         for tint in legend.scale:
             fill(12, 0, fill=tint.color, fill_opacity=tint.opacity)

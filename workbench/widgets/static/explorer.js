@@ -195,7 +195,7 @@ class ExplorerView {
     const ramp = h("i", { class: "wb-ramp", style: `background: linear-gradient(90deg, ${scale.map(blend)})` });
     this.#legend.replaceChildren(
       ...swatches.map(([name, [color]]) => h("span", {}, h("i", { style: `background: ${color}` }), name)),
-      ...(scale.length ? [h("span", {}, title), h("span", {}, low, ramp, high)] : []),
+      ...(scale.length ? [h("span", {}, `${title}:`), h("span", {}, low, ramp, high)] : []),
     );
   }
 

@@ -10,7 +10,7 @@ class Search {
   input = h("input", {
     class: "wb-field",
     type: "search",
-    placeholder: "Search names, operators, tensors",
+    placeholder: "Name, operator or tensor",
     "aria-label": "Search",
     spellcheck: "false",
     oninput: () => this.#ask(),

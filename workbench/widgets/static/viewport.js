@@ -1,7 +1,7 @@
 // Pan and zoom. A point (x, y) of the graph is at (x * scale + left, y * scale + top) on screen.
 
-const EDGE = 28; // Pixels kept clear around whatever is fitted or brought into sight.
-const READABLE = 0.75;
+const EDGE = 20; // Pixels kept clear around whatever is fitted or brought into sight.
+const [READABLE, COMFORTABLE] = [0.72, 0.9];
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 class Viewport {
@@ -82,7 +82,7 @@ class Viewport {
 
   /** Put a rectangle of the graph in the middle, or its top at the top if it is too tall. */
   centre({ x, y, width, height }, smooth = true) {
-    const scale = Math.max(this.scale, READABLE);
+    const scale = Math.max(this.scale, COMFORTABLE);
     const top = Math.max((this.height - height * scale) / 2, 2 * EDGE) - y * scale;
     this.moveTo(this.width / 2 - (x + width / 2) * scale, top, scale, smooth && this.width > 0);
     this.rest = () => this.centre({ x, y, width, height }, false);
