@@ -5,6 +5,7 @@ Users get plain symbols, so that `formula.subs("batch", 1)` works.
 """
 
 import functools
+from collections import Counter
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
@@ -27,8 +28,14 @@ def fraction(number: Fraction) -> Size:
 @_remember
 def normal(formula: Size) -> Size:
     """One spelling for equal polynomials, and an int for a whole number."""
-    expanded = sympy.expand(formula)
+    expanded = formula if _is_expanded(formula) else sympy.expand(formula)
     return int(expanded) if expanded.is_Integer else expanded
+
+
+def _is_expanded(formula: Size) -> bool:
+    """A quick test for a sum of plain products, since `expand` is slow even on those."""
+    factors = (part for term in sympy.Add.make_args(formula) for part in sympy.Mul.make_args(term))
+    return all(factor.as_base_exp()[0].is_Atom for factor in factors)
 
 
 @_remember
@@ -44,18 +51,15 @@ def public(formula: Size) -> Size:
 @_remember
 def is_nonnegative(formula: Size) -> bool:
     """True only when it is so at every size."""
-    if formula.is_nonnegative:
-        return True
-    # Counting each symbol from 0 shows the sign of such as m*n - n.
-    from_zero = {
-        name: sympy.Symbol(name.name, integer=True, nonnegative=True) + 1
-        for name in formula.free_symbols
-    }
-    return bool(formula.is_polynomial() and formula.xreplace(from_zero).expand().is_nonnegative)
+    if formula.is_number or not formula.is_polynomial():
+        return bool(formula.is_nonnegative)
+    # Counting each symbol from 0 instead of 1 shows the sign of such as m*n - n.
+    polynomial = sympy.Poly(formula)
+    return bool(min(polynomial.shift_list([1] * len(polynomial.gens)).coeffs()) >= 0)
 
 
 def is_minimum_of(formula: Size, other: Size) -> bool:
-    return isinstance(formula, sympy.Min) and other in formula.args
+    return _is_min(formula) and other in formula.args
 
 
 @_remember
@@ -88,7 +92,7 @@ def truncate(formula: Size) -> Size:
 
 
 def total(terms: Iterable[Size]) -> Size:
-    return normal(sympy.Add(*terms))
+    return normal(sympy.Add(*(count * term for term, count in Counter(terms).items())))
 
 
 def largest(candidates: Iterable[Size]) -> Size:
@@ -111,7 +115,17 @@ def _covers(terms: dict[Any, Any], others: dict[Any, Any]) -> bool:
 
 
 def _always_reaches(a: Size, b: Size) -> bool:
-    return is_nonnegative(sympy.sympify(a - b))
+    """Each Min that adds to `b` is replaced by the formula in it, which can only make `b` larger."""
+    excess = sympy.sympify(a - b)
+    for term, factor in excess.as_coefficients_dict().items():
+        if factor < 0 and term.has(sympy.Min):
+            bounds = {part: part.args[-1] for part in sympy.Mul.make_args(term) if _is_min(part)}
+            excess += factor * (term.xreplace(bounds) - term)
+    return bool(excess.is_polynomial()) and is_nonnegative(excess)
+
+
+def _is_min(formula: Size) -> bool:
+    return isinstance(formula, sympy.Min)
 
 
 def text(formula: Size) -> str:

@@ -46,9 +46,9 @@ def _grouped(report: Report, key: Callable[[Node], str]) -> list[Group]:
     return sorted(groups, key=_weight, reverse=True)
 
 
-def _weight(group: Group) -> tuple[bool, int, int]:
+def _weight(group: Group) -> tuple[int, bool, int]:
     """Formulas are ranked at a typical size, which orders the rows and is never shown."""
     flops = group.cost.flops
     if hasattr(flops, "free_symbols"):
         flops = flops.subs(dict.fromkeys(flops.free_symbols, 128))
-    return flops is None, int(flops or 0), group.nodes
+    return int(flops or 0), flops is None, group.nodes

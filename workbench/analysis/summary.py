@@ -89,17 +89,18 @@ def interface(report: Report) -> list[tuple[str, str, str]]:
     return rows
 
 
-def memory(report: Report) -> dict[str, str]:
-    lines = {}
+def memory(report: Report) -> list[tuple[str, str]]:
+    lines = []
     if (node := report.memory.peak_node) is not None:
         alive = list(report.memory.alive_at_peak.items())
-        shown = [f"{clipped(name)} ({format_size(n, format_bytes)})" for name, n in alive[:3]]
-        more = f" and {len(alive) - 3:,} more" if len(alive) > 3 else ""
-        lines["Peak at"] = f"{node.op_type} {clipped(report.labels[node])}"
-        lines["Alive there"] = ", ".join(shown) + more or "nothing of known size"
+        shown = [f"{clipped(name)} ({format_size(n, format_bytes)})" for name, n in alive]
+        lines.append(("Peak at", f"{node.op_type} {clipped(report.labels[node])}"))
+        for index, text in enumerate(_first_few(shown, 3)):
+            lines.append(("" if index else "Alive there", text))
     if report.memory.is_numeric:
         arena = format_bytes(report.memory.plan.arena_bytes)
-        lines["Arena"] = f"{'at least ' * bool(report.unknowns)}{arena} when buffers are reused"
+        known = " for the values of known size" if report.unknowns else ""
+        lines.append(("Arena", f"{arena}{known}, when buffers are reused"))
     return lines
 
 
@@ -127,9 +128,9 @@ def warnings(report: Report) -> dict[str, list[str]]:
     return {heading: lines for heading, lines in sections.items() if lines}
 
 
-def _first_few(lines: list[str]) -> list[str]:
-    hidden = len(lines) - _NOTE_LIMIT
-    return [*lines[:_NOTE_LIMIT], f"And {hidden:,} more."] if hidden > 0 else lines
+def _first_few(lines: list[str], limit: int = _NOTE_LIMIT) -> list[str]:
+    hidden = len(lines) - limit
+    return [*lines[:limit], f"and {hidden:,} more"] if hidden > 1 else lines
 
 
 def _with_rest(rows: Sequence[Group]) -> list[Group]:
@@ -160,6 +161,7 @@ def _table(report: Report, kind: str, rows: Sequence[Group]) -> Table:
     is_numeric = isinstance(report.flops, int) and isinstance(report.macs, int)
     figures = {"Parameters": "parameters", **({"MACs": "macs"} if is_numeric else {})}
     figures["FLOPs"] = "flops"
+    has_share = is_numeric and not report.unknowns and report.flops > 0
 
     def row(group: Group) -> Row:
         cost, cells = group.cost, [f"{group.nodes:,}"]
@@ -167,8 +169,7 @@ def _table(report: Report, kind: str, rows: Sequence[Group]) -> Table:
             figure = getattr(cost, name)
             is_bound = not cost.complete and name != "parameters" and figure not in (None, 0)
             cells.append("≥ " * is_bound + format_size(figure, format_count))
-        has_share = is_numeric and not report.unknowns and report.flops > 0
-        return Row(group.name, cells, cost.flops / report.flops if has_share else None)
+        return Row(group.name, cells, (cost.flops or 0) / report.flops if has_share else None)
 
     return Table([kind, "Nodes", *figures], list(map(row, rows)))
 
@@ -183,9 +184,7 @@ def as_text(report: Report) -> str:
     ends = [(role, f"{clipped(name)}  {type}") for role, name, type in interface(report)]
     figures = [(total.name, total.text) for total in totals(report)]
     blocks = [[clipped(title(report), 200)]]
-    for block in filter(
-        None, [ends, [*structure(report).items()], figures + [*memory(report).items()]]
-    ):
+    for block in filter(None, [ends, [*structure(report).items()], [*figures, *memory(report)]]):
         blocks.append([f"{name:<18}{clipped(text.rstrip(), 2000)}" for name, text in block])
     blocks += map(_text_table, tables(report))
     for heading, lines in warnings(report).items():

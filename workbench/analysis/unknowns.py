@@ -27,10 +27,9 @@ class Unknown:
 
 def cause_of(fact: Fact) -> Gap | None:
     """Why the fact's type is not exact."""
-    is_typed = fact.dtype is not None or fact.container is not None
-    if fact.gap is None or (fact.is_complete and is_typed and fact.gap.kind != Certainty.ASSUMED):
-        return None
-    return fact.gap
+    if fact.gap is None or fact.gap.kind is Certainty.ASSUMED:
+        return fact.gap
+    return None if fact.is_complete and fact.is_typed else fact.gap
 
 
 def describe_gap(gap: Gap, labels: Mapping[Node, str]) -> str:

@@ -13,7 +13,7 @@ def report_html(report: Report) -> Html:
         *((total.name, code(total.text, 400)) for total in totals if total.is_formula),
         *((role, join([code(name), type], " ")) for role, name, type in summary.interface(report)),
         *summary.structure(report).items(),
-        *summary.memory(report).items(),
+        *summary.memory(report),
     ]
     return card(
         summary.title(report),

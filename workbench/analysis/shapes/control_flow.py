@@ -59,7 +59,7 @@ class Site:
         if inherited := next((fact.gap for fact in facts if fact.gap), None):
             return inherited
         if any(fact.has_formulas for fact in facts):
-            return Gap(self.query.node, Certainty.UNKNOWN, f"{reason} the sizes. Give dims=")
+            return Gap(self.query.node, Certainty.UNKNOWN, f"{reason} sizes that dims= can give")
         return Gap(self.query.node, Certainty.DATA_DEPENDENT, f"{reason} the data")
 
 
@@ -73,12 +73,16 @@ def finish(
     """The visit of a node with bodies. `gap` is why the entries' counts are unknown."""
     if len(results) < len(query.node.outputs):
         raise KernelError(f"has {len(query.node.outputs)} outputs, but gets {len(results)}")
-    cause = gap or Gap(query.node, Certainty.DATA_DEPENDENT, "gives shapes that vary as it runs")
-    outputs = [
-        fact if fact.is_complete or fact.gap else fact.with_gap(cause)
-        for fact in results[: len(query.node.outputs)]
-    ]
+    outputs = _with_cause(results[: len(query.node.outputs)], gap or _varying(query))
     return Visit(query.node, query, outputs, entries, gap)
+
+
+def _varying(query: Query) -> Gap:
+    return Gap(query.node, Certainty.DATA_DEPENDENT, "has shapes that vary as it runs")
+
+
+def _with_cause(facts: Sequence[Fact], cause: Gap) -> list[Fact]:
+    return [fact if fact.is_complete or fact.gap else fact.with_gap(cause) for fact in facts]
 
 
 def _scalar(fact: Fact | None) -> Any:
@@ -97,12 +101,13 @@ def _if(site: Site) -> Visit:
     return finish(site.query, results, [Entry(branch, None) for branch in branches], gap)
 
 
-def _steady(enter: Callable[[list[Fact]], Frame], state: list[Fact], first: int) -> Frame:
+def _steady(site: Site, enter: Callable[[list[Fact]], Frame], state: list[Fact]) -> Frame:
     """The frame of any iteration. `state` is widened in place until the body keeps within it."""
     while True:
         frame = enter(state)
-        results = results_of(frame)[first : first + len(state)]
+        results = results_of(frame)[: len(state)]
         widened = [join(old, new) for old, new in zip(state, results, strict=True)]
+        widened = _with_cause(widened, _varying(site.query))
         if widened == state:
             return frame
         state[:] = widened
@@ -121,7 +126,7 @@ def _loop(site: Site) -> Visit:
     limit, condition = query.input(0), query.input(1)
     initial = [condition or _TRUE, *(fact or NOTHING for fact in query.inputs[2:])]
     state = list(initial)
-    frame = _steady(lambda facts: site.enter("body", [_ANY_ITERATION, *facts]), state, 0)
+    frame = _steady(site, lambda facts: site.enter("body", [_ANY_ITERATION, *facts]), state)
     counted_only = condition is None and limit is not None
     count = sizes.larger(_scalar(limit), 0) if counted_only or _scalar(state[0]) else None
     if not counted_only and _scalar(initial[0]) is False:
@@ -141,7 +146,7 @@ def _loop(site: Site) -> Visit:
 
 
 def _unrolled(site: Site, state: list[Fact], counted_only: bool) -> Visit | None:
-    """Follow each iteration, for shapes that grow and conditions on counters. None if it is open."""
+    """Follow each iteration, for shapes that grow and conditions on counters, if it can be."""
     limit = site.query.input(0)
     trips = _scalar(limit)
     if limit is not None and not isinstance(trips, int):
@@ -183,7 +188,7 @@ def _scan(site: Site) -> Visit:
     slices, lengths = zip(*map(_without_axis, operands[carried:], axes), strict=True)
     length = next((size for size in lengths if size is not None), None)
     state = operands[:carried]
-    frame = _steady(lambda facts: site.enter("body", [*facts, *slices]), state, 0)
+    frame = _steady(site, lambda facts: site.enter("body", [*facts, *slices]), state)
     rows = results_of(frame)[carried:]
     output_axes = attributes.get("scan_output_axes") or [0] * len(rows)
     stacks = [_stacked(row, length, axis) for row, axis in zip(rows, output_axes, strict=True)]

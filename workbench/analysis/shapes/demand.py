@@ -47,5 +47,7 @@ def _find_wanted(program: Program) -> frozenset[Value]:
 def _first_setting(program: Program, node: Node) -> int:
     if node.op_type in _ALL_SETTINGS:
         return 0
+    if node.op_type == "Dropout":
+        return 1  # Its cost depends on whether it trains.
     is_elementwise = family_of(program, node) in (Family.UNARY, Family.BINARY)
     return 1 << 31 if is_elementwise or node.domain or node.op_type in _WITHOUT_SETTINGS else 1

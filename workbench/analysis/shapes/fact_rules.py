@@ -43,6 +43,8 @@ def _construct(query: Query) -> Fact:
 
 def _insert(query: Query) -> Fact:
     items = _items(query)
+    if len(items) >= SMALL:
+        raise Undetermined  # Following a long loop's appends would take quadratic time.
     items.insert(_position(query, 2, len(items)), query.fact(1))
     return sequence_of(items, query.fact(1))
 
@@ -70,7 +72,7 @@ def _split(query: Query) -> Fact:
     size, parts = shape[axis], query.integers(1)
     if parts is None or query.shape(1) == ():
         chunk = parts[0] if parts else 1
-        if not isinstance(size, int) or size > chunk * SMALL * 16:
+        if not isinstance(size, int) or size > chunk * SMALL:
             raise Undetermined
         parts = [min(chunk, size - start) for start in range(0, size, chunk)]
     keeps_axis = query.input(1) is not None or query.attributes["keepdims"]

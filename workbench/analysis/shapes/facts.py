@@ -89,14 +89,26 @@ class Fact:
             return sizes.total(item.nbytes for item in self.items)
         return None if self.dtype is None else sizes.product([self.size, self.dtype.itemsize])
 
-    @property
+    @functools.cached_property
     def is_small(self) -> bool:
-        return isinstance(self.size, int) and self.size <= SMALL
+        is_static = self.shape is not None and all(isinstance(size, int) for size in self.shape)
+        return is_static and self.size <= SMALL
 
     @property
     def is_concrete(self) -> bool:
         """Whether all the data is known, as plain numbers or strings."""
         return self.data is not None and (self.data.dtype != object or self.dtype is STRING)
+
+    @property
+    def has_all_data(self) -> bool:
+        """Whether every element is a number or a formula."""
+        if self.data is None or self.is_concrete:
+            return self.is_concrete
+        return not any(element is None for element in self.data.flat)
+
+    @property
+    def is_typed(self) -> bool:
+        return self.dtype is not None or self.container is not None
 
     @property
     def has_formulas(self) -> bool:
@@ -151,10 +163,13 @@ def from_elements(dtype: DType | None, elements: Any) -> Fact:
     data = np.asarray(elements, dtype=object)
     if dtype is not None and all(isinstance(item, int | float) for item in data.flat):
         return from_data(data.astype(dtype))
-    return Fact(dtype, data.shape, data)
+    return Fact(dtype, data.shape, None if all(item is None for item in data.flat) else data)
 
 
 def from_type(type: ValueType | None, size_of: Callable[[Dim], Size]) -> Fact:
+    if isinstance(type, SequenceType | OptionalType):
+        # Each item may have another size for the same name.
+        return Fact(container=replace(type, element=from_type(type.element, static_size).type))
     if not isinstance(type, TensorType):
         return Fact(container=type)
     dtype = STRING if type.dtype is not None and type.dtype.kind == "O" else type.dtype

@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from workbench.ops.cost import Size
 from workbench.ops.namespace import HostArray
 from workbench.runtime.evaluate import evaluate_node
 
-# Their outputs are no larger than their inputs allow, so they can run before their shapes are known.
-_SELECTING = frozenset({"Compress", "NonZero", "Unique"})
+# Small inputs give them small outputs, so they can run before their shapes are known.
+SELECTING = frozenset({"Compress", "NonZero", "Unique"})
 
 # They only move the elements of these inputs.
 _MOVED_SLOTS: dict[str, Sequence[int]] = {
@@ -32,7 +33,7 @@ def fold(query: Query, outputs: Sequence[Fact]) -> Sequence[Fact]:
     """`outputs` with their data, where the inputs settle it."""
     op_type, operands = query.node.op_type, query.operands
     wanted = [fact for fact, value in zip(outputs, query.node.outputs, strict=True) if value]
-    if query.node.domain or not (op_type in _SELECTING or all(f.is_small for f in wanted)):
+    if query.node.domain or not (op_type in SELECTING or all(f.is_small for f in wanted)):
         return outputs
     if all(fact.is_concrete for fact in operands):
         results = _evaluate(query, [fact and fact.data for fact in query.inputs])
@@ -45,6 +46,8 @@ def fold(query: Query, outputs: Sequence[Fact]) -> Sequence[Fact]:
         return outputs
     if op_type in _MOVED_SLOTS and query.attributes.get("reduction", "none") == "none":
         return _move(query, outputs)
+    if op_type != "Where" and any(fact.data is None for fact in operands):
+        return outputs
     elements = _compute(query, [_elements(fact) for fact in operands], outputs[0])
     return outputs if elements is None else [from_elements(outputs[0].dtype, elements)]
 
@@ -96,7 +99,7 @@ def _compute(query: Query, inputs: list[HostArray], output: Fact) -> Any:
     if op_type in ("Cast", "CastLike"):
         function = _CASTS.get(output.dtype.name)
     elif op_type == "Div":
-        function = _ratio if is_float(output.dtype) else lambda a, b: _truncate(_ratio(a, b))
+        function = _ratio if is_float(output.dtype) else _integer_quotient
     else:
         function = None if query.attributes.get("fmod") else _ELEMENTWISE.get(op_type)
     if function is None:
@@ -119,8 +122,14 @@ def _ratio(a: Size, b: Size) -> Size:
     if b == 0:
         return None
     if isinstance(a, int) and isinstance(b, int):
-        return a // b if a % b == 0 else a / b
+        return a / b
     return sizes.formulas().ratio(a, b)
+
+
+def _integer_quotient(a: Size, b: Size) -> Size:
+    if isinstance(a, int) and isinstance(b, int):
+        return int(Fraction(a, b))
+    return _truncate(_ratio(a, b))
 
 
 def _truncate(a: Size) -> Size:

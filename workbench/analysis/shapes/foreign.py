@@ -42,11 +42,7 @@ def _filter_size(node: NodeShapes) -> Size:
 def _fused_matmul(query: Query) -> Shapes:
     if query.attributes.get("transBatchA") or query.attributes.get("transBatchB"):
         raise Undetermined
-    a, b = (
-        (*shape[:-2], *shape[-2:][:: -1 if query.attributes.get(flag) else 1])
-        for shape, flag in ((query.shape(0), "transA"), (query.shape(1), "transB"))
-    )
-    return [rules.product_shape(a, b)]
+    return rules.gemm(query)
 
 
 def _packed_matmul(query: Query) -> Shapes:

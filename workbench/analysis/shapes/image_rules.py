@@ -111,4 +111,6 @@ def _resize(query: Query) -> Shapes:
 def _scaled(size: Size, scale: Any) -> Size:
     if isinstance(size, int) and isinstance(scale, float):
         return resized_shape([size], scales=[scale])[0]
+    if size is None:
+        return None
     return sizes.floor_divide(sizes.product([size, exact_number(scale)]), 1)

@@ -107,7 +107,7 @@ def _declared_input(value: Value, shape: Sequence[Dim] | None, named: dict[str, 
         reason = f"The input {value.name!r} is a {value.type}, whose contents depend on the data"
         return fact.with_gap(Gap(None, Certainty.DATA_DEPENDENT, reason))
     if fact.shape is None or fact.dtype is None:
-        lack = "shape. Give it with shapes=" if fact.shape is None else "element type"
+        lack = "shape, which shapes= can give" if fact.shape is None else "element type"
         return fact.with_gap(
             Gap(None, Certainty.UNKNOWN, f"The input {value.name!r} has no {lack}")
         )

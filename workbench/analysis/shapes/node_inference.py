@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import onnx
 
-from workbench.analysis import sizes
 from workbench.analysis.shapes import image_rules  # noqa: F401  # It registers its rules.
 from workbench.analysis.shapes.fact_rules import FACT_RULES
 from workbench.analysis.shapes.facts import NOTHING, Certainty, Fact, from_type, static_size
-from workbench.analysis.shapes.folding import fold
+from workbench.analysis.shapes.folding import SELECTING, fold
 from workbench.analysis.shapes.foreign import FOREIGN
 from workbench.analysis.shapes.query import Query, Undetermined
 from workbench.analysis.shapes.rules import RULES, ShapeRule
-from workbench.errors import ExecutionError, WorkbenchError
+from workbench.errors import WorkbenchError
 from workbench.io.value_types import type_from_proto, type_to_proto
 from workbench.io.writer import ONNX_ERRORS, leave_out, node_to_proto
 from workbench.ir import Dim
@@ -25,6 +24,11 @@ from workbench.ops.cost import Size
 
 MALFORMED = (Undetermined, WorkbenchError, ArithmeticError, LookupError, TypeError, *ONNX_ERRORS)
 """What a node with missing or senseless inputs and attributes makes a rule, or ONNX, raise."""
+
+ALWAYS_DATA_DEPENDENT = frozenset(
+    {"Compress", "ImageDecoder", "NonMaxSuppression", "NonZero", "StringNormalizer", "StringSplit",
+     "Unique"}
+)  # fmt: skip
 
 
 class Answer(NamedTuple):
@@ -39,8 +43,8 @@ def infer_node(query: Query) -> Answer:
     count = len(query.node.outputs)
     try:
         outputs = [*_infer(query), *[NOTHING] * count][:count]
-        if query.folds or query.node.op_type in ("Compress", "NonZero", "Unique"):
-            with contextlib.suppress(ExecutionError):  # A shape holds even if the data is bad.
+        if query.folds or query.node.op_type in SELECTING:
+            with contextlib.suppress(*MALFORMED):  # A shape holds even if the data is bad.
                 outputs = list(fold(query, outputs))
     except MALFORMED as error:
         dtypes = [Fact(_schema_dtype(query, slot)) for slot in range(count)]
@@ -50,7 +54,9 @@ def infer_node(query: Query) -> Answer:
     if not has_inference(query):
         return Answer(outputs, Certainty.UNKNOWN, "has no rule for the shapes of its outputs")
     if _needs_numbers(query):
-        return Answer(outputs, Certainty.UNKNOWN, "has no formula for its shape. Give dims=")
+        return Answer(
+            outputs, Certainty.UNKNOWN, "has no formula for its shape until dims= gives the sizes"
+        )
     return Answer(outputs, Certainty.DATA_DEPENDENT, "gives a shape that depends on the data")
 
 
@@ -69,19 +75,13 @@ def describe_failure(error: Exception) -> str:
     return f"has inputs or attributes that do not fit ({detail})"
 
 
-_ALWAYS_DATA_DEPENDENT = frozenset(
-    {"Compress", "ImageDecoder", "NonMaxSuppression", "NonZero", "StringNormalizer", "StringSplit",
-     "Unique"}
-)  # fmt: skip
-
-
 def _needs_numbers(query: Query) -> bool:
     """Whether formulas, and not missing data, left a shape open."""
-    if query.node.op_type in _ALWAYS_DATA_DEPENDENT:
+    if query.node.op_type in ALWAYS_DATA_DEPENDENT:
         return False
     settings = query.operands[query.node.op_type not in ("ConstantOfShape", "Range") :]
     if any(fact.is_small and fact.data is None and len(fact.shape or ()) < 2 for fact in settings):
-        return False
+        return False  # A list of sizes, axes or scales comes from the data.
     return any(fact.has_formulas for fact in query.operands)
 
 
@@ -150,7 +150,7 @@ def _type_variables(domain: str, op_type: str, opset: int) -> tuple[list[str], l
 def _ask_onnx(query: Query) -> Sequence[Fact]:
     """Formulas travel through ONNX as the names of dimensions."""
     node, schema = query.node, query.schema
-    if schema is None or not has_inference(query) or not all(map(_is_typed, query.operands)):
+    if schema is None or not has_inference(query) or not all(f.is_typed for f in query.operands):
         return [Fact(_schema_dtype(query, slot)) for slot in range(len(node.outputs))]
     names: dict[Size, str] = {}
     proto = node_to_proto(node, query.settings, weight=leave_out, opsets=query.opsets)
@@ -172,14 +172,14 @@ def _ask_onnx(query: Query) -> Sequence[Fact]:
     )
     formulas = {name: size for size, name in names.items()}
 
+    is_open = bool(names) or not all(fact.is_complete for fact in query.operands)
+
     def size_of(dim: Dim) -> Size:
-        return sizes.normal(formulas.get(dim)) if isinstance(dim, str) else static_size(dim)
+        if dim == 0 and is_open:
+            return None  # Some of ONNX's functions compute with 0 for a size that has no number.
+        return formulas.get(dim) if isinstance(dim, str) else static_size(dim)
 
     return [
         from_type(type_from_proto(found[name]) if name in found else None, size_of)
         for name in proto.output
     ]
-
-
-def _is_typed(fact: Fact) -> bool:
-    return fact.dtype is not None or fact.container is not None

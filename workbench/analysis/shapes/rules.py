@@ -112,9 +112,42 @@ def matmul(query: Query) -> Shapes:
 
 @rule("Gemm")
 def gemm(query: Query) -> Shapes:
-    a = query.shape(0)[:: -1 if query.attributes.get("transA") else 1]
-    b = query.shape(1)[:: -1 if query.attributes.get("transB") else 1]
+    a, b = (
+        (*shape[:-2], *shape[-2:][:: -1 if query.attributes.get(flag) else 1])
+        for shape, flag in ((query.shape(0), "transA"), (query.shape(1), "transB"))
+    )
     return [product_shape(a, b)]
+
+
+@rule("Attention")
+def _attention(query: Query) -> Shapes:
+    """The result, the present keys and values, and the scores."""
+    q, k, v = (
+        _by_head(query.shape(slot), query.attributes.get("kv_num_heads" if slot else "q_num_heads"))
+        for slot in range(3)
+    )
+    keys = sizes.total([k[2], query.shape(4)[2] if query.input(4) else 0])
+    merged = (q[0], q[2], sizes.product([q[1], v[3]]))
+    result = merged if len(query.shape()) == 3 else (*q[:3], v[3])
+    return [result, (*k[:2], keys, k[3]), (*v[:2], keys, v[3]), (*q[:3], keys)]
+
+
+def _by_head(shape: Sizes, heads: int | None) -> Sizes:
+    if len(shape) == 4:
+        return shape
+    batch, length, width = shape
+    return batch, heads, length, sizes.floor_divide(width, heads)
+
+
+@rule("STFT")
+def _stft(query: Query) -> Shapes:
+    batch, samples = query.shape()[:2]
+    window = query.shape(2) if query.input(2) else None
+    length = (query.elements(3) or window or [samples])[0]
+    later_frames = sizes.floor_divide(sizes.difference(samples, length), query.required(1)[0])
+    onesided = query.attributes["onesided"]
+    bins = sizes.total([sizes.floor_divide(length, 2), 1]) if onesided else length
+    return [_checked((batch, sizes.total([later_frames, 1]), bins, 2))]
 
 
 @rule("Reshape")
@@ -174,6 +207,8 @@ def _range(query: Query) -> Shapes:
     bounds = [query.required(slot)[0] for slot in range(3)]
     if bounds[2] == 0:
         raise KernelError("has a step of 0")
+    if None in bounds:
+        return [(None,)]
     if all(isinstance(bound, float) for bound in bounds):
         return [(max(0, -int((bounds[0] - bounds[1]) / bounds[2] // 1)),)]
     start, limit, step = map(exact_number, bounds)

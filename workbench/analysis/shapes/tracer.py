@@ -12,6 +12,7 @@ from workbench.analysis.shapes import control_flow
 from workbench.analysis.shapes.demand import wanted_values
 from workbench.analysis.shapes.facts import Certainty, Fact, Gap, from_data
 from workbench.analysis.shapes.node_inference import (
+    ALWAYS_DATA_DEPENDENT,
     MALFORMED,
     Answer,
     describe_failure,
@@ -203,27 +204,35 @@ def resolve_attributes(node: Node, arguments: Mapping[str, Any]) -> dict[str, An
 
 def _with_gaps(node: Node, query: Query, answer: Answer) -> Sequence[Fact]:
     """Give each incomplete output its cause. Missing data keeps one too, should a shape need it."""
-    inherited = next((fact.gap for fact in query.inputs if fact and fact.gap), None)
-    if inherited is None and answer.kind is Certainty.EXACT and not query.folds:
+    gaps = [fact.gap for fact in query.inputs if fact and fact.gap]
+    if not gaps and answer.kind is Certainty.EXACT and not query.folds:
         return answer.outputs
-    is_assumed = inherited is not None and inherited.kind is Certainty.ASSUMED
-    cause = inherited
-    if answer.kind is not Certainty.EXACT and (
-        inherited is None or is_assumed or not has_inference(query)
-    ):
-        cause = Gap(node, answer.kind, answer.reason)
-    elif inherited is None and all(fact.data is not None for fact in query.operands):
-        if not all(fact.is_concrete for fact in query.operands):
-            cause = Gap(node, Certainty.UNKNOWN, "has no formula for its result. Give dims=")
+    assumption = next((gap for gap in gaps if gap.kind is Certainty.ASSUMED), None)
+    cause = _cause(node, query, answer)
     return [
-        fact.with_gap(cause if is_assumed or _lacks_something(fact, query) else None)
+        fact.with_gap(cause if cause and _lacks_something(fact, query) else assumption)
         for fact in answer.outputs
     ]
 
 
+def _cause(node: Node, query: Query, answer: Answer) -> Gap | None:
+    """The gap of an input whose shape is open, or else of one whose data is, or else its own."""
+    operands = sorted(query.operands, key=lambda fact: fact.is_complete)
+    if node.op_type in ALWAYS_DATA_DEPENDENT:
+        operands = [fact for fact in operands if not fact.is_complete]
+    gaps = (fact.gap for fact in operands if fact.gap and fact.gap.kind is not Certainty.ASSUMED)
+    if (inherited := next(gaps, None)) and (answer.kind is Certainty.EXACT or has_inference(query)):
+        return inherited
+    if answer.kind is not Certainty.EXACT:
+        return Gap(node, answer.kind, answer.reason)
+    if all(fact.has_all_data for fact in operands) and any(f.has_formulas for f in operands):
+        return Gap(
+            node, Certainty.UNKNOWN, "has no formula for its result until dims= gives the sizes"
+        )
+    return None
+
+
 def _lacks_something(fact: Fact, query: Query) -> bool:
-    if not fact.is_complete or (fact.dtype is None and fact.container is None):
+    if not fact.is_complete or not fact.is_typed:
         return True
-    if not query.folds or not fact.is_small:
-        return False
-    return fact.data is None or any(element is None for element in fact.data.flat)
+    return query.folds and fact.is_small and not fact.has_all_data
