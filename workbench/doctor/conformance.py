@@ -20,6 +20,17 @@ EXCLUDED = {
     ),
 }
 
+_CORRECTED_IN = (1, 24)
+_CORRECTED = (
+    r"test_attention_[34]d_with(_past_and_present)?_qk_matmul_(bias|softcap).*(?<!expanded)",
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    r"test_maxunpool_export_with_output_shape",
+    r"test_qlinearmatmul_[23]D_int8_float(16|32)",
+    r"test_resize_downsample_scales_(linear|cubic)_align_corners",
+)
+if tuple(map(int, onnx.__version__.split(".")[:2])) < _CORRECTED_IN:
+    EXCLUDED["|".join(_CORRECTED)] = "Its expected values are different in onnx 1.24."
+
 
 @functools.cache
 def default_domain_cases() -> list[Any]:
@@ -28,7 +39,7 @@ def default_domain_cases() -> list[Any]:
 
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # The cases compute their answers, overflows included.
-        cases: list[Any] = collect_testcases()  # type: ignore[call-arg,unused-ignore]
+        cases: list[Any] = collect_testcases(None)
     return [
         case
         for case in cases

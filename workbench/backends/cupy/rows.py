@@ -29,12 +29,15 @@ def _by_rows(xp: CupyNamespace, name: str, x: Array, axis: int, *arguments: Any)
 
 
 def softmax(xp: CupyNamespace, x: Array, *, axis: int) -> Array | None:
-    axis = normalize_axis(axis, x.ndim)
-    return _by_rows(xp, "rows.softmax", x, axis) if axis == x.ndim - 1 else None
+    is_last = normalize_axis(axis, x.ndim) == x.ndim - 1
+    return flattened_softmax(xp, x, axis=axis) if is_last else None
 
 
 def flattened_softmax(xp: CupyNamespace, x: Array, *, axis: int) -> Array | None:
-    return _by_rows(xp, "rows.softmax", x, axis) if -x.ndim <= axis < x.ndim else None
+    # The portable kernel rounds float16 along the way, as the operator's definition does.
+    if x.dtype != np.float32 or not -x.ndim <= axis < x.ndim:
+        return None
+    return _by_rows(xp, "rows.softmax", x, axis)
 
 
 def _normalization(centred: bool) -> Kernel:

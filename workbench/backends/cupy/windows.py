@@ -120,6 +120,8 @@ def max_pool(
 def average_pool(
     xp: CupyNamespace, x: Array, *, kernel_shape: Ints, count_include_pad: int = 0, **geometry: Any
 ) -> Array | None:
+    if count_include_pad and max(geometry["dilations"] or (1,)) > 1:
+        return None  # `pooling.window_sizes` counts these differently.
     with_padding = np.bool_(count_include_pad)
     return _pool(xp, "windows.average_pool", x, kernel_shape, with_padding, **geometry)
 
