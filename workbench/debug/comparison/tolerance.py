@@ -1,0 +1,106 @@
+"""When a difference counts.
+
+An element is within tolerance when `|actual - expected| <= atol + rtol * |expected|`. A tolerance
+that the caller gave means just that. The defaults allow for three things that rounding does:
+
+- An element near zero carries the rounding error of its large neighbours, so `atol` is `rtol`
+  times the root mean square of the tensor.
+- Error grows with depth, so a value may inherit several times what one node may cause.
+- Where a sum cancels, a whole tensor is rounding error, so errors below a floor never count.
+"""
+
+import functools
+import math
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from workbench.debug.comparison.metrics import Difference, magnitude
+from workbench.errors import InputError
+from workbench.ir.dtypes import DType, is_float
+
+_WIDE_SLACK, _NARROW_SLACK = 10, 3
+_FLOOR = 0.1  # times the default rtol, for operands of magnitude 1
+
+_RTOL = {
+    "float64": 1e-9, "complex128": 1e-9, "float32": 1e-4, "complex64": 1e-4,
+    "float16": 2e-2, "bfloat16": 6e-2,
+}  # fmt: skip
+
+
+class Limits(NamedTuple):
+    """The tolerance of one value."""
+
+    rtol: float
+    atol: float
+    slack: float
+    floor: float
+
+    def is_broken_by(self, local: Difference, operands: Iterable[Any]) -> bool:
+        """Whether a node's own error counts. With small operands the floor sinks to match."""
+        if local.is_broken or local.excess <= 1:
+            return local.is_broken
+        if local.max_absolute > self.floor:
+            return True
+        sizes = (magnitude(data) for data in operands if precision_of(data))
+        return local.max_absolute > self.floor * min(filter(None, sizes), default=1)
+
+    def is_exceeded_by(self, total: Difference, *, has_cause: bool) -> bool:
+        """Whether a value diverges. `has_cause` says that its node's own error counts."""
+        if total.is_broken or has_cause:
+            return total.is_broken or total.excess > 1
+        return total.excess > self.slack and total.max_absolute > self.floor
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The caller's tolerances. One that is None follows the dtype."""
+
+    rtol: float | None = None
+    atol: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, given in (("rtol", self.rtol), ("atol", self.atol)):
+            if given is None:
+                continue
+            if not isinstance(given, numbers.Real) or not 0 <= given < math.inf:
+                raise InputError(f"{name} must be a finite number from 0 up, not {given!r}.")
+            object.__setattr__(self, name, float(given))
+
+    @property
+    def is_default(self) -> bool:
+        return self.rtol is None and self.atol is None
+
+    def limits(self, expected: Any, precision: float) -> Limits:
+        """`precision` is the default rtol of the value, which is 0 for integers."""
+        rtol = precision if self.rtol is None else self.rtol
+        if self.atol is not None:
+            return Limits(rtol, self.atol, 1, 0)
+        atol = rtol * magnitude(expected) if precision else 0
+        slack = _WIDE_SLACK if precision <= _RTOL["float32"] else _NARROW_SLACK
+        return Limits(rtol, atol, slack if self.is_default else 1, _FLOOR * min(rtol, precision))
+
+
+def precision_of(data: Any) -> float:
+    """The default rtol for the dtype of a run-time value."""
+    if isinstance(data, dict):
+        return _RTOL["float32"]  # ONNX's maps hold float32, which arrives as Python's float.
+    if isinstance(data, list):
+        return max(map(precision_of, data), default=0.0)
+    return 0.0 if data is None else _default_rtol(data.dtype)
+
+
+def lasting_precision(data: Any) -> float:
+    """What a value's dtype costs those computed from it. Eight bits or fewer count as an error."""
+    return precision_of(data) if not hasattr(data, "dtype") or data.dtype.itemsize > 1 else 0.0
+
+
+@functools.cache
+def _default_rtol(dtype: DType) -> float:
+    if dtype.name in _RTOL or not is_float(dtype):
+        return _RTOL.get(dtype.name, 0.0)
+    return float(np.float32(ml_dtypes.finfo(dtype).eps)) / 2
