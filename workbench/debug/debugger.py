@@ -90,7 +90,8 @@ class Debugger(Stepper):
             is_new = moved is not array and not on_device  # A device caches what it uploads.
             return moved if is_new else private_copy(backend, moved)
 
-        data = read_instance(self._timeline, find_instance(self._timeline, name))
+        with self._timeline.lock:
+            data = read_instance(self._timeline, find_instance(self._timeline, name))
         try:
             with backend.running():
                 return map_arrays(copied, data)
@@ -111,17 +112,16 @@ class Debugger(Stepper):
 
     def __setitem__(self, name: str | Value, data: Any) -> None:
         """Replace a value, an input or a weight for the steps that follow. A number fills it."""
-        new, old = make_assignment(self._timeline, name, data), self._timeline.assignments
-        if later := [item.value.name for item in old if item.position > new.position]:
-            warnings.warn(
-                f"This drops the later assignments to {listing(later)}. undo() brings them back.",
-                WorkbenchWarning,
-                stacklevel=2,
-            )
-        self._undo.append(old)
-        earlier = (item for item in old if item.position <= new.position)
-        self._timeline.reassign((*earlier, new), new.position)
-        self._announce()
+        with self._moving(self._entered):
+            new, old = make_assignment(self._timeline, name, data), self._timeline.assignments
+            if later := [item.value.name for item in old if item.position > new.position]:
+                message = (
+                    f"This drops later assignments, to {listing(later)}. undo() restores them."
+                )
+                warnings.warn(message, WorkbenchWarning, stacklevel=2)
+            self._undo.append(old)
+            earlier = (item for item in old if item.position <= new.position)
+            self._timeline.reassign((*earlier, new), new.position)
 
     def undo(self) -> None:
         """Take back the last assignment, and stay at the same position."""
@@ -153,7 +153,9 @@ class Debugger(Stepper):
         value, birth = find_instance(self._timeline, name)
         if birth is None or value.producer is None:
             raise InputError(f"No node computes {value.name!r}, so there is nothing to explain.")
-        return derive(self._timeline.operation(birth), value, index, self._subject.backend)
+        with self._timeline.lock:
+            operation = self._timeline.operation(birth)
+        return derive(operation, value, index, self._subject.backend)
 
     # History
 

@@ -37,7 +37,8 @@ class Derivation:
 
 def can_derive(operation: Operation) -> bool:
     node = operation.step.node
-    return not node.domain and operation.step.control is None and node.op_type in _RULES
+    is_plain = not node.domain and operation.step.control is None
+    return is_plain and operation.outputs is not None and node.op_type in _RULES
 
 
 def derive(

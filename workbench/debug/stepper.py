@@ -155,13 +155,13 @@ class Stepper:
         A value's name stands for its node. A node or layer that will not run again is gone back to.
         """
         target, before = find_target(self._subject, place, self._skipped()), self.position
-        if not self._is_at(target) or self._arrival == (before, target):
-            with self._moving():
-                may_come = target.may_come(self._timeline.execution)
-                if not may_come or not self._run(lambda: self._is_at(target)):
-                    self._return_to(target, before)
-        if self._is_at(target):
-            self._arrive(target)
+        must_move = not self._is_at(target) or self._arrival == (before, target)
+        with self._moving():
+            may_come = target.may_come(self._timeline.execution)
+            if must_move and not (may_come and self._run(lambda: self._is_at(target))):
+                self._return_to(target, before)
+            if self._is_at(target):
+                self._arrive(target)
 
     def run_until(self, predicate: Callable[[Self], Any]) -> bool:
         """Step until `predicate(dbg)` is true, and return whether it became so.
@@ -190,6 +190,12 @@ class Stepper:
     def breakpoints(self) -> list[str]:
         return list(self._breakpoints)
 
+    @property
+    def at_breakpoint(self) -> bool:
+        """Whether the last move ended at a breakpoint."""
+        reached = self._arrival and self._arrival[1]
+        return any(target == reached for target, _ in self._breakpoints.values())
+
     def add_breakpoint(self, place: Place, when: Callable[[Self], Any] | None = None) -> None:
         """Stop before any place that `run_to` takes; with `when`, only if `when(dbg)` is true.
 
@@ -203,7 +209,8 @@ class Stepper:
         self._announce()
 
     def remove_breakpoint(self, place: Place) -> None:
-        name = find_target(self._subject, place, ()).name
+        is_listed = isinstance(place, str) and place in self._breakpoints
+        name = str(place) if is_listed else find_target(self._subject, place, ()).name
         if self._breakpoints.pop(name, None) is None:
             raise unknown_name("breakpoint", name, self._breakpoints)
         self._announce()
@@ -212,11 +219,12 @@ class Stepper:
 
     @contextlib.contextmanager
     def _moving(self, entered: Collection[Layer] | None = None) -> Iterator[None]:
-        self._arrival, self._entered = None, entered
-        try:
-            yield
-        finally:
-            self._announce()
+        with self._timeline.lock:
+            self._arrival, self._entered = None, entered
+            try:
+                yield
+            finally:
+                self._announce()
 
     def _announce(self) -> None:
         for watcher in filter(None, [reference() for reference in self._watchers]):
@@ -228,7 +236,6 @@ class Stepper:
         self._entered = around = [layer for group in self._layers() for layer in group]
         if target.layer is not None:
             self._entered = around[: around.index(target.layer) if target.layer in around else 0]
-        self._announce()
 
     def _layers(self) -> tuple[list[Layer], list[Layer]]:
         """The layers around the next node: those that have been entered, and those still ahead."""
@@ -268,12 +275,13 @@ class Stepper:
         """Step until `has_arrived` or a breakpoint. False if the end came first."""
         while not self.done:
             self._timeline.step()
-            if has_arrived():
-                return True
+            is_there = has_arrived()
             for target, when in self._breakpoints.values():
                 if self._is_at(target) and (when is None or self._asks(when)):
                     self._arrive(target)
                     return True
+            if is_there:
+                return True
         return False
 
     def _leave(self, layer: Layer | None, depth: int) -> None:

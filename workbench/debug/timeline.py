@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -52,6 +53,7 @@ class Timeline:
 
     def __init__(self, subject: Subject, budget: int) -> None:
         self.subject = subject
+        self.lock = threading.RLock()  # A widget's requests may come on a thread of their own.
         self.position = 0
         self.journal = Journal(subject.start())
         self.checkpoints = Checkpoints(budget)
@@ -139,9 +141,10 @@ class Timeline:
         return Operation(step, path, opset, attributes, inputs, outputs, failure)
 
     def _current(self) -> _Cursor:
-        if self._cursor is None:
-            self._cursor = self._replayed(self.position)
-        return self._cursor
+        with self.lock:
+            if self._cursor is None:
+                self._cursor = self._replayed(self.position)
+            return self._cursor
 
     def _replayed(self, position: int) -> _Cursor:
         execution = self.subject.start()

@@ -1,0 +1,65 @@
+"""A tensor's statistics and histogram as static HTML."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from workbench.backends import Backend
+from workbench.debug.formulas import format_element
+from workbench.debug.statistics import Histogram, Statistics, summarize
+from workbench.ir.types import describe
+from workbench.render import html
+
+_MOST_LISTED = 8  # elements that are written out in place of their statistics
+
+
+def figures(statistics: Statistics) -> dict[str, str]:
+    """The statistics by their short names, as text."""
+    numbers = {"min": statistics.min, "max": statistics.max, "mean": statistics.mean}
+    numbers["std"] = statistics.std
+    written = {name: "–" if x is None else format_element(x) for name, x in numbers.items()}
+    return {**written, "NaN": f"{statistics.nans:,}", "Inf": f"{statistics.infs:,}"}
+
+
+def histogram_html(histogram: Histogram) -> html.Html:
+    """Bars whose heights are square roots, so that a thin tail still shows beside a tall peak."""
+    tallest = max(histogram.counts, default=0)
+    bars = (
+        html.tag(
+            "i",
+            style=f"height:{max((count / tallest) ** 0.5, 0.04) if count else 0:.0%}",
+            title=f"{count:,} from {format_element(low)} to {format_element(high)}",
+        )
+        for count, low, high in zip(
+            histogram.counts, histogram.edges, histogram.edges[1:], strict=False
+        )
+    )
+    return html.tag("div", *bars, class_="wb-histogram")
+
+
+def tensor_table(tensors: Iterable[tuple[str, str, Any]], backend: Backend) -> html.Html:
+    """A row for each role, name and run-time value."""
+    rows = [
+        [role, html.code(name, 48), html.code(describe(data)), _summary(data, backend)]
+        for role, name, data in tensors
+    ]
+    return html.table(None, rows)
+
+
+def _summary(data: Any, backend: Backend) -> html.Html:
+    if isinstance(data, list | dict):
+        return html.escape(f"{len(data):,} items")
+    if data is None:
+        return html.Html()
+    if data.size <= _MOST_LISTED:
+        elements = np.ravel(backend.download(data))
+        return html.code(", ".join(map(format_element, elements)), 120)
+    statistics = summarize(data, backend)
+    shown = {name: text for name, text in figures(statistics).items() if text != "–"}
+    parts = [
+        html.tag("b", f"{text} {name}") if name in ("NaN", "Inf") else f"{name} {text}"
+        for name, text in shown.items()
+        if name not in ("NaN", "Inf") or text != "0"
+    ]
+    return html.join(parts, " · ")
