@@ -8,6 +8,7 @@ import workbench as wb
 from tests.support.environment import hub_file
 from tests.support.files import adder, everything
 from tests.support.oracle import assert_same, run_in_ort
+from workbench.doctor.conformance import default_domain_cases
 from workbench.ir.dtypes import dtype_from_code
 
 
@@ -22,6 +23,14 @@ def test_every_corner_of_the_format_survives_a_save(tmp_path):
 
 def test_a_copy_loses_nothing():
     assert wb.load(everything()).copy().to_onnx() == everything()
+
+
+def test_every_conformance_model_comes_back_equal():
+    changed = [
+        case.name for case in default_domain_cases() if wb.load(case.model).to_onnx() != case.model
+    ]
+    assert len(default_domain_cases()) > 1000
+    assert changed == []
 
 
 @pytest.mark.hub

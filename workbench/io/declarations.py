@@ -94,7 +94,7 @@ def _follow_annotations(graph: Graph, proto: onnx.GraphProto, survivors: dict[st
     annotations = list(proto.quantization_annotation)
     proto.ClearField("quantization_annotation")
     for annotation in annotations:
-        fields = [(annotation, "tensor_name")]
+        fields: list[tuple[Any, str]] = [(annotation, "tensor_name")]
         fields += [(entry, "value") for entry in annotation.quant_parameter_tensor_names]
         for message, field in fields:
             name = text(getattr(message, field))

@@ -25,7 +25,7 @@ from workbench.io.fields import (
     text,
     texts,
 )
-from workbench.io.tensors import ExternalTensor, SparseTensor, read_tensor
+from workbench.io.tensors import ExternalTensor, SparseTensor, StoredTensor, read_tensor
 from workbench.io.value_types import type_from_proto
 from workbench.ir import AttributeRef, Function, Graph, Program, Value
 
@@ -85,9 +85,11 @@ class _GraphReader:
     def take_graph(self, proto: onnx.GraphProto) -> Graph:
         for info in proto.input:
             self.graph.add_input(self._define(text(info.name)), type_from_proto(info.type))
-        dense = [read_tensor(tensor, self._data) for tensor in proto.initializer]
-        sparse = [SparseTensor(tensor, self._data) for tensor in proto.sparse_initializer]
-        for tensor in (*dense, *sparse):
+        tensors: list[StoredTensor | SparseTensor] = [
+            *(read_tensor(tensor, self._data) for tensor in proto.initializer),
+            *(SparseTensor(tensor, self._data) for tensor in proto.sparse_initializer),
+        ]
+        for tensor in tensors:
             value = self._values.get(tensor.name)
             if value is None or value.tensor is not None:
                 value = self._define(tensor.name)

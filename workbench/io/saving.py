@@ -79,15 +79,21 @@ class _DataWriter:
     def __call__(self, tensor: Tensor, proto: onnx.TensorProto) -> bool:
         if not self._goes_outside(tensor):
             return False
-        is_external = isinstance(tensor, ExternalTensor)
-        key = (tensor.file, tensor.offset, tensor.nbytes) if is_external else tensor
+        key: Hashable = tensor
+        if isinstance(tensor, ExternalTensor):
+            key = tensor.file, tensor.offset, tensor.nbytes
         if key not in self._offsets:  # Tied weights are written once.
             self._file.write(bytes(-self._file.tell() % tensor.dtype.itemsize))
             self._offsets[key] = self._file.tell()
-            self._file.write(memoryview(raw_bytes(tensor)))
+            data = raw_bytes(tensor)
+            self._file.write(data if isinstance(data, bytes) else data.data)
         point_to(proto, "", self._offsets[key], tensor.nbytes)
         self._locations.append(proto.external_data[0])
         return True
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._locations)
 
     def name_file(self, location: str) -> None:
         for entry in self._locations:
@@ -105,7 +111,10 @@ def _save_with_data(
         weights.name_file(location)
         return _serialize(proto, replacement.path)
 
-    replacement.commit_with_data(Path(file.name), content_for)
+    if weights.is_used:
+        replacement.commit_with_data(Path(file.name), content_for)
+    else:  # The only large tensors were parts of sparse ones.
+        replacement.commit(_serialize(proto, replacement.path))
 
 
 def _checked_target(path: str | os.PathLike[str]) -> Path:

@@ -181,7 +181,7 @@ def write_tensor(
         if not isinstance(tensor, ListedTensor):
             proto.string_data.extend(map(encode, tensor.numpy().flat))
     elif weight is not None and weight(tensor, proto):
-        proto.ClearField(onnx.helper.tensor_dtype_to_field(proto.data_type))  # type: ignore[arg-type]
+        proto.ClearField(onnx.helper.tensor_dtype_to_field(proto.data_type))
     elif not isinstance(tensor, ListedTensor):
         proto.raw_data = bytes(raw_bytes(tensor))
 
@@ -210,8 +210,8 @@ def all_tensors(program: Program) -> list[Tensor]:
     """Every initializer and tensor attribute, with the parts of sparse ones in their place."""
     graphs = [graph for top in program.top_graphs() for graph in top.walk()]
     items = [value.tensor for graph in graphs for value in graph.initializers]
-    for owner in (*program.all_nodes(), *program.functions.values()):
-        items += flatten(owner.attributes)
+    items += [item for node in program.all_nodes() for item in flatten(node.attributes)]
+    items += [item for each in program.functions.values() for item in flatten(each.attributes)]
     sparse = [item for item in items if isinstance(item, SparseTensor)]
     items += [part for item in sparse for part in (item.values, item.indices)]
     return [x for x in items if isinstance(x, Tensor) and not isinstance(x, SparseTensor)]

@@ -286,7 +286,7 @@ class _Writer:
     def _schema_kind(self, owner: Node | str, name: str) -> int:
         schema = schema_of(owner, self.opsets) if isinstance(owner, Node) else None
         declared = schema.attributes.get(name) if schema else None
-        return 0 if declared is None else int(declared.type)
+        return 0 if declared is None else int(declared.type.value)
 
 
 def _names(values: Iterable[Value | None]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.ir import Graph, Node, Program, Tensor, TensorType, Value
+from workbench.ir import Function, Graph, Node, Program, Tensor, TensorType, Value
 from workbench.ir.dtypes import dtype_code
 from workbench.ir.order import topological_order
 from workbench.ir.schemas import opset_of, schema_of
@@ -45,7 +45,8 @@ def remove_dead(graph: Graph, log: Log) -> None:
 
 
 def remove_unused_functions(program: Program, log: Log) -> None:
-    used, pending = set(), [program.graph]
+    used: set[Function] = set()
+    pending = [program.graph]
     while pending:
         called = set(filter(None, map(program.function_for, pending.pop().all_nodes())))
         pending += [function.graph for function in called - used]
@@ -64,11 +65,11 @@ def remove_identity(node: Node, opsets: Mapping[str, int], types: Types) -> bool
     if has_references(node) or any(map(is_used, node.outputs[1:])):
         return False
     if node.op_type == "Dropout":
-        return _is_inference_dropout(node, opset_of(node, opsets)) and bypass(node, source)
+        return is_inference_dropout(node, opset_of(node, opsets)) and bypass(node, source)
     return _changes_nothing(node, source, types) and is_pure(node, opsets) and bypass(node, source)
 
 
-def _is_inference_dropout(node: Node, opset: int) -> bool:
+def is_inference_dropout(node: Node, opset: int) -> bool:
     if opset < 7:
         return bool(node.attributes.get("is_test"))
     if len(node.inputs) < 3 or node.inputs[2] is None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from workbench.errors import WorkbenchError
 from workbench.ir import ArrayTensor, Node, Tensor, TensorType, Value
+from workbench.ir.schemas import opset_of
 from workbench.passes.cleanup import is_pure
 from workbench.passes.editing import constant_of, graph_of, has_references, is_op, is_used, take_out
 from workbench.passes.shapes import Types, static_shape
@@ -43,7 +44,8 @@ class Folder:
         for value, tensor in zip(take_out(node), tensors, strict=False):
             if value is None or not is_used(value):
                 continue
-            if value.is_output:  # Some runtimes want a node behind each output.
+            # Some runtimes want a node behind each output. Before opset 9 it held only floats.
+            if value.is_output and opset_of(node, opsets) >= 9:
                 name = graph.fresh_name(node.name or "Constant")
                 graph.add_node("Constant", name=name, outputs=[value], value=tensor)
             else:

@@ -4,23 +4,46 @@ A rule is listed under the operator and the version at which that changed. It ed
 it means the same on the other side.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from workbench.ir import Node, TensorType, Value
+from workbench.ir.schemas import find_schema
+from workbench.passes.cleanup import is_inference_dropout
 from workbench.passes.editing import constant_of, graph_of
 from workbench.passes.onnx_converter import ConversionError
 from workbench.passes.shapes import Types
 
 Rule = Callable[[Node, Types], None]
 
-ONLY_GAINED_TYPES = frozenset({"Constant", "If", "Loop", "Scan", "Identity"})
-"""Apart from the rules below, the versions of these differ only in the types that they allow."""
-
+_ONLY_EVER_GAINED_TYPES = ("Constant", "Identity", "If", "Loop", "Scan")
+# In these opsets, no operator changed its meaning without changing its signature.
+_PLAIN_VERSIONS = range(12, 17)
 _SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 _INT64_MAX = 2**63 - 1
+
+
+def find_rule(op_type: str, current: int, target: int) -> Rule | None:
+    """The rule for a step between two neighbouring opsets."""
+    version = max(current, target)
+    if rule := (_UP if target > current else _DOWN).get((op_type, version)):
+        return rule
+    is_plain = version in _PLAIN_VERSIONS
+    if op_type in _ONLY_EVER_GAINED_TYPES or (
+        is_plain and _signature(op_type, current) == _signature(op_type, target)
+    ):
+        return _unchanged
+    return None
+
+
+@functools.cache
+def _signature(op_type: str, opset: int) -> object:
+    schema: Any = find_schema("", op_type, opset)
+    operands = [(formal.name, formal.option) for formal in (*schema.inputs, *schema.outputs)]
+    return operands, {name: item.default_value for name, item in schema.attributes.items()}
 
 
 def _flatten_around(node: Node, types: Types) -> None:
@@ -98,6 +121,20 @@ def _drop_training_mode(node: Node, types: Types) -> None:
         raise ConversionError(node, "it is in training mode")
 
 
+def _drop_dropout_inputs(node: Node, types: Types) -> None:
+    if not is_inference_dropout(node, 12):
+        raise ConversionError(node, "it may be in training mode")
+    node.inputs = node.inputs[:1]
+    node.attributes.pop("seed", None)
+
+
+def _drop_quantization_axis(node: Node, types: Types) -> None:
+    scale = constant_of(node.operands[1])
+    if (_rank(node.operands[1], types) if scale is None else len(scale.shape)) != 0:
+        raise ConversionError(node, "a scale for each channel came with opset 13")
+    node.attributes.pop("axis", None)
+
+
 def _use_tensor_value(node: Node, types: Types) -> None:
     if "value" not in node.attributes:
         tensor = constant_of(node.outputs[0])
@@ -113,18 +150,20 @@ def _refuse_scan(node: Node, types: Types) -> None:
     raise ConversionError(node, "Scan lost its batch axis at opset 9")
 
 
-UP: dict[tuple[str, int], Rule] = {
+_UP: dict[tuple[str, int], Rule] = {
     **{(name, 13): _flatten_around for name in _SOFTMAXES},
     ("GroupNormalization", 21): _scale_each_channel,
     ("Resize", 11): _keep_asymmetric,
     ("Scan", 9): _refuse_scan,
 }
-DOWN: dict[tuple[str, int], Rule] = {
+_DOWN: dict[tuple[str, int], Rule] = {
     **{(name, 13): _move_axis_last for name in _SOFTMAXES},
     ("BatchNormalization", 14): _drop_training_mode,
-    ("BatchNormalization", 15): _unchanged,
     ("Constant", 11): _use_tensor_value,
     ("Constant", 12): _use_tensor_value,
+    ("DequantizeLinear", 13): _drop_quantization_axis,
+    ("Dropout", 12): _drop_dropout_inputs,
+    ("QuantizeLinear", 13): _drop_quantization_axis,
     ("Reshape", 14): _drop_allowzero,
     ("Resize", 13): _fill_resize_inputs,
     ("Scan", 9): _refuse_scan,

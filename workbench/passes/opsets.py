@@ -10,10 +10,10 @@ from workbench.io.checking import check
 from workbench.io.writer import lowest_ir_version
 from workbench.ir import DEFAULT_OPSET, Function, Node, Program, Value
 from workbench.ir.schemas import find_schema
-from workbench.passes import opset_rules
 from workbench.passes.editing import constant_of, is_used
 from workbench.passes.inlining import inline_call, inline_functions
 from workbench.passes.onnx_converter import ConversionError, OnnxConverter
+from workbench.passes.opset_rules import find_rule
 from workbench.passes.rewrite import Log, Rewrite, working_copy
 from workbench.passes.shapes import Types
 from workbench.runtime.delegates import function_body, has_function_body
@@ -63,15 +63,14 @@ class _Conversion:
         nodes = self._changed_at(boundary, first=False)
         types = self._types_for(nodes)
         weights = [v for node in nodes for v in node.operands if constant_of(v) is not None]
-        rules = opset_rules.UP if target > current else opset_rules.DOWN
         others = []
         for node in nodes:
-            if rule := rules.get((node.op_type, boundary)):
+            if rule := find_rule(node.op_type, current, target):
                 version = self._program.graph.version
                 rule(node, types)
                 if self._program.graph.version != version:
                     self._log.add("Rewrote nodes", node)
-            elif node.op_type not in opset_rules.ONLY_GAINED_TYPES and node.results:
+            elif node.results:
                 others.append(node)
         for node in OnnxConverter(types, current, target).convert(others):
             self._log.add("Rewrote nodes", node)
@@ -104,7 +103,7 @@ class _Conversion:
             raise too_new
         tensors = [constant_of(value) for value in node.inputs]
         inputs = [
-            tensor.type if tensor else value and types.get(value)
+            tensor.type if tensor else types.get(value) if value else None
             for value, tensor in zip(node.inputs, tensors, strict=True)
         ]
         try:

@@ -49,7 +49,7 @@ def _check_default(value: Value, shape: tuple[Dim, ...] | None) -> None:
 
 def _refresh_declarations(program: Program, sizes: Mapping[Dim, Dim], log: Log) -> None:
     types = proven_types(program)
-    for graph in program.graph.walk():
+    for graph in (graph for top in program.top_graphs() for graph in top.walk()):
         for value in graph.values():
             is_given = value.tensor is not None or (value.is_input and graph is program.graph)
             if is_given or (value.type is None and not value.is_output):

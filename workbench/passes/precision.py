@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 from onnx.defs import OpSchema
 
-from workbench.analysis import infer_types, layers
+from workbench.analysis import infer_types, layers, shape_arithmetic
 from workbench.errors import InputError, UnknownNameError, unknown_name
 from workbench.ir import Graph, Node, Program, TensorType, Value
 from workbench.ir.dtypes import DType
@@ -89,6 +89,7 @@ class _Conversion:
     def __init__(self, program: Program, kept: set[Node], keep_io: bool, log: Log) -> None:
         self._program, self._kept, self._keep_io, self._log = program, kept, keep_io, log
         self._types: Types = dict(infer_types(program))
+        self._on_sizes = shape_arithmetic(program)
         self._halved: set[Value] = set()
         self._wants_half: dict[Node, set[int]] = {}
         self._casts: dict[tuple[Graph, Value], Value] = {}
@@ -96,9 +97,11 @@ class _Conversion:
     def apply(self) -> None:
         graphs = list(self._program.graph.walk())
         nodes = [node for graph in graphs for node in topological_order(graph)]
+        if not self._keep_io:
+            self._convert_inputs()
         for node in nodes:
             self._plan(node)
-        self._convert_sources(graphs, nodes)
+        self._convert_constants(graphs, nodes)
         for graph in graphs:
             self._convert_outputs(graph)
         for node in nodes:
@@ -112,12 +115,21 @@ class _Conversion:
 
     def _plan(self, node: Node) -> None:
         if is_op(node, "Constant") or not any(map(self._is_full, (*node.inputs, *node.outputs))):
-            return None
+            return
+        if not any(map(self._is_full, node.outputs)) and self._halved.isdisjoint(node.inputs):
+            return  # Rounding would save nothing, and could change an index or a comparison.
         schema = schema_of(node, self._program.opsets)
         if node in self._kept:
-            return self._log.add("Kept in float32, as asked", node)
-        if schema is None or not self._can_halve(node, schema):
-            return self._log.add("Kept in float32, for want of a float16 form", node)
+            self._log.add("Kept in float32, as asked", node)
+        elif node in self._on_sizes or _rescales_integers(node):
+            self._log.add("Kept in float32, for they work on large whole numbers", node)
+        elif schema is None or not self._can_halve(node, schema):
+            self._log.add("Kept in float32, for want of a float16 form", node)
+        else:
+            self._halve_node(node, schema)
+            self._log.add("Converted nodes to float16", node)
+
+    def _halve_node(self, node: Node, schema: OpSchema) -> None:
         inputs = _formals(schema.inputs, node.inputs)
         groups = _half_groups(schema) - {
             formal.type_str for formal in inputs if (node.op_type, formal.name) in _FULL_INPUTS
@@ -132,10 +144,9 @@ class _Conversion:
                 self._halve(value)
         if node.outputs[0] in self._halved:
             self._retarget(node)
-        return self._log.add("Converted nodes to float16", node)
 
     def _can_halve(self, node: Node, schema: OpSchema) -> bool:
-        if node.subgraphs or node.op_type in _NEED_FULL or not _half_groups(schema):
+        if node.domain or node.subgraphs or node.op_type in _NEED_FULL or not _half_groups(schema):
             return False
         types = [self._types.get(value) for value in (*node.operands, *node.results)]
         if not all(isinstance(type, TensorType) and type.dtype is not None for type in types):
@@ -161,7 +172,13 @@ class _Conversion:
         if isinstance(value.type, TensorType):
             value.type = dataclasses.replace(value.type, dtype=HALF)
 
-    def _convert_sources(self, graphs: list[Graph], nodes: list[Node]) -> None:
+    def _convert_inputs(self) -> None:
+        for value in filter(self._is_full, self._program.graph.inputs):
+            self._halve(value)
+            if value.tensor is not None:
+                value.tensor = self._narrowed(value.tensor.numpy(), value)
+
+    def _convert_constants(self, graphs: list[Graph], nodes: list[Node]) -> None:
         """Convert the constants that only float16 nodes read. The others get a second copy."""
         wanted: dict[Value | None, set[bool]] = {}
         for node in nodes:
@@ -169,13 +186,7 @@ class _Conversion:
                 wanted.setdefault(value, set()).add(slot in self._wants_half.get(node, ()))
         outputs = {value for graph in graphs for value in graph.outputs}
         for value in [value for graph in graphs for value in graph.values()]:
-            if not self._is_full(value):
-                continue
-            if value.is_input and value.graph is self._program.graph and not self._keep_io:
-                self._halve(value)
-                if value.tensor is not None:
-                    value.tensor = self._narrowed(value.tensor.numpy(), value)
-            elif wanted.get(value) == {True} and value not in outputs:
+            if wanted.get(value) == {True} and value not in outputs:
                 self._convert_constant(value)
 
     def _convert_constant(self, value: Value) -> None:
@@ -235,6 +246,18 @@ class _Conversion:
             self._log.add("Clamped constants that exceed float16's 65,504", value)
         clamped = np.copysign(np.clip(size, limits.smallest_subnormal, limits.max), array)
         return np.where(np.isinf(array) | (array == 0), array, clamped).astype(HALF)
+
+
+def _rescales_integers(node: Node) -> bool:
+    """The sums of a quantized product overflow float16, and their scales underflow it."""
+    sources = [value.producer for value in node.operands if value.producer is not None]
+    if is_op(node, "Cast"):
+        return any(is_op(source, "MatMulInteger", "ConvInteger") for source in sources)
+    return is_op(node, "Mul") and any(
+        is_op(source, "DynamicQuantizeLinear")
+        or (is_op(source, "Cast") and _rescales_integers(source))
+        for source in sources
+    )
 
 
 def _formals(formals: Sequence[Any], values: Sequence[Value | None]) -> list[Any]:

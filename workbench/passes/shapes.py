@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.analysis import infer_types
-from workbench.ir import OptionalType, Program, SequenceType, TensorType, Value, ValueType
+from workbench.ir import Dim, OptionalType, Program, SequenceType, TensorType, Value, ValueType
 
 Types = Mapping[Value, ValueType]
 
 
 def proven_types(program: Program) -> Types:
-    """The types in the main graph and its subgraphs that follow from the inputs' types alone.
+    """The types that follow from those of the inputs. In a function, what all its calls share.
 
     Declared shapes are not trusted, for exporters leave those of their example input. Neither
     are the contents of initializers that a run may override.
@@ -26,8 +26,7 @@ def proven_types(program: Program) -> Types:
             elif value.type is not None and value.tensor is None:
                 value.type = without_shape(value.type)
     types = infer_types(bare)
-    values = (value for graph in program.graph.walk() for value in graph.values())
-    return {value: types[twins[value]] for value in values if twins[value] in types}
+    return {value: types[twin] for value, twin in twins.items() if twin in types}
 
 
 def without_shape(type: ValueType | None) -> ValueType | None:
@@ -42,8 +41,14 @@ def merged(found: ValueType | None, declared: ValueType | None) -> ValueType | N
         return found or declared
     shape = declared.shape if found.shape is None else found.shape
     if shape is not None and declared.shape is not None and len(shape) == len(declared.shape):
-        shape = tuple(b if a is None else a for a, b in zip(shape, declared.shape, strict=True))
+        shape = tuple(map(_merged_dim, shape, declared.shape))
     return TensorType(declared.dtype if found.dtype is None else found.dtype, shape, found.sparse)
+
+
+def _merged_dim(found: Dim, declared: Dim) -> Dim:
+    """The author's name for a size reads better than a formula."""
+    are_names = isinstance(found, str) and isinstance(declared, str)
+    return declared if found is None or are_names else found
 
 
 def static_shape(type: ValueType | None) -> tuple[int, ...] | None:

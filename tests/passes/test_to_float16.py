@@ -1,0 +1,111 @@
+import numpy as np
+import onnx
+import pytest
+
+import workbench as wb
+from tests.support.oracle import relative_error, run_in_ort
+from tests.support.passes import assert_equivalent, operators, padded_tokens, parse
+
+MODEL = """g (float[2] x) => (float[2] y) <float[2] w = {0.1, 0.2}> {
+    ["/a/Mul"] t = Mul(x, w)  ["/b/Exp"] u = Exp(t)  ["/b/Add"] v = Add(u, w)
+    ["/c/Neg"] y = Neg(v) }"""
+
+
+def dtypes(model, names):
+    values = model.run(model.sample_inputs(), outputs=list(names))
+    return [value.dtype.name for value in values.values()]
+
+
+def test_the_inside_is_float16_under_its_old_names_and_the_outside_is_not():
+    half = parse(MODEL).to_float16()
+    assert operators(half) == ["Cast", "Mul", "Exp", "Add", "Neg", "Cast"]
+    assert dtypes(half, "xwtuvy") == ["float32", *["float16"] * 4, "float32"]
+    assert_equivalent(half, parse(MODEL), tolerance=2e-3)
+
+
+def test_inputs_and_outputs_can_be_converted_too():
+    half = parse(MODEL).to_float16(keep_io=False)
+    assert operators(half) == operators(parse(MODEL))
+    assert dtypes(half, "xy") == ["float16", "float16"]
+    onnx.checker.check_model(half.to_onnx(), full_check=True)
+
+
+@pytest.mark.parametrize(
+    "keep", [["/b"], "/b", ["Exp", "Add", "Softmax"], ["/b/Exp", "/b/Add"], None]
+)
+def test_nodes_are_kept_by_layer_operator_name_or_identity(keep):
+    model = parse(MODEL)
+    half = model.to_float16(keep=keep or model.graph.nodes[1:3])
+    assert dtypes(half, "tuv") == ["float16", "float32", "float32"]
+    assert half.graph.node("/b/Add").inputs[1].tensor is model.graph.value("w").tensor
+    assert_equivalent(half, model, tolerance=2e-3)
+
+
+def test_a_misspelt_name_to_keep_is_refused():
+    with pytest.raises(wb.WorkbenchError, match="no node, layer or operator type named 'Expp'"):
+        parse(MODEL).to_float16(keep=["Expp"])
+
+
+def test_constants_out_of_range_are_clamped_and_reported():
+    model = parse("""g (float[4] x) => (float[4] y) <float[4] w = {-3e38, 1e-12, 0, -inf}> {
+        y = Add(x, w) }""")
+    half = model.to_float16()
+    assert half.graph.value("w").tensor.numpy().tolist() == [-65504, 2**-24, 0, -np.inf]
+    assert any("Clamped" in change and "'w'" in change for change in half.changes)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Constant<value_floats = [1.0, 2.0]>()  y = Resize(x, , s)",
+        "s = Shape(x)  c = ConstantOfShape(s)  y = Add(x, c)",
+        "i = ArgMax(x)  f = Cast<to = 1>(i)  y = Add(x, f)",
+        "i = ArgMax(x)  f = CastLike(i, x)  y = Add(x, f)",
+        "q, s, z = DynamicQuantizeLinear(x)  d = DequantizeLinear(q, s, z)  y = Add(x, d)",
+        "n = Neg(x)  s = SequenceConstruct(x, n)  y = ConcatFromSequence<axis = 0>(s)",
+        "s = Constant<value_floats = [1.0, 2.0]>()  n, m = LayerNormalization(x, s)  y = Add(n, m)",
+    ],
+)
+def test_operators_with_fixed_types_get_them(body):
+    model = parse(f"g (float[2, 2] x) => (float[?, ?] y) {{ {body} }}")
+    assert_equivalent(model.to_float16(), model, tolerance=5e-3)
+
+
+def test_the_sums_of_a_quantized_product_do_not_overflow():
+    model = parse("""g (uint8[1, 2] x) => (float[1, 1] y)
+        <uint8[2, 1] w = {255, 255}, float scale = {0.001}> {
+        sums = MatMulInteger(x, w)  wide = Cast<to = 1>(sums)  y = Mul(wide, scale) }""")
+    assert model.to_float16().run({"x": np.uint8([[200, 200]])})["y"] == pytest.approx(102)
+
+
+def test_arithmetic_on_sizes_stays_exact():
+    model = parse("""g (float[N] x) => (int64[1] y) {
+        s = Shape(x)  f = Cast<to = 1>(s)  r = Floor(f)  y = Cast<to = 7>(r) }""")
+    assert model.to_float16().run({"x": np.zeros(4097, np.float32)})["y"] == 4097
+
+
+def test_an_unknown_operator_keeps_its_float32_input():
+    half = parse("g (float[2] x) => (float[2] y) { t = Neg(x)  y = my.Op(t) }").to_float16()
+    assert operators(half) == ["Cast", "Neg", "Cast", "Op"]
+
+
+def test_subgraphs_and_functions_are_converted():
+    model = parse("""g (float[2] x, bool c) => (float[2] y) {
+            y = If(c) <then_branch = p () => (float[2] a) { a = my.Scale<k = 3.0>(x) },
+                       else_branch = q () => (float[2] b) { b = my.Scale(x) }> }
+        <domain: "my", opset_import: ["" : 21]> Scale <k: float = 2.0> (v) => (r) {
+            f = Constant<value_float: float = @k>()  r = Mul(v, f) }""")
+    half = model.to_float16()
+    factors = [n.attributes["value"].numpy() for n in half.graph.all_nodes() if not n.inputs]
+    assert [(x.dtype, x.item()) for x in factors] == [(np.float16, 3), (np.float16, 2)]
+    for flag in (True, False):
+        assert_equivalent(half, model, {"x": np.float32([1, 2]), "c": np.array(flag)})
+
+
+def test_minilm_halves_its_weights_and_keeps_its_outputs_on_a_padded_input(minilm):
+    half = minilm.to_float16()
+    assert {value.dtype.name for value in half.graph.initializers} <= {"float16", "int64"}
+    onnx.checker.check_model(half.to_onnx(), full_check=True)
+    (expected,) = run_in_ort(minilm.to_onnx(), padded_tokens(16)).values()
+    (actual,) = run_in_ort(half.to_onnx(), padded_tokens(16)).values()
+    assert relative_error(actual, expected) < 1e-2
