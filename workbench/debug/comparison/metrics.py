@@ -97,6 +97,25 @@ def distance(left: Any, right: Any) -> float:
     return measure(left, right).norm
 
 
+def subtract(actual: Any, expected: Any) -> HostArray | None:
+    """`actual - expected` for a picture, with 0 for shared masks, infinities and NaNs.
+
+    None unless both are real tensors of one shape.
+    """
+    if _form(expected) != _form(actual) or _form(actual) != (
+        getattr(actual, "shape", ()),
+        True,
+        False,
+    ):
+        return None
+    left, right = _flat(expected), _flat(actual)
+    with np.errstate(all="ignore"):
+        masks = _shared_masks(left, right, (_mask_level(expected), _mask_level(actual)))
+        same = masks | (left == right) | (np.isnan(left) & np.isnan(right))
+        dtype = np.float32 if max(expected.itemsize, actual.itemsize) <= 4 else np.float64
+        return np.where(same, 0, right - left).astype(dtype).reshape(actual.shape)
+
+
 def magnitude(data: Any) -> float:
     """The root mean square of a value's finite elements, masks aside."""
     norm, count = 0.0, 0
@@ -172,15 +191,18 @@ def _sort_out(
     expected: HostArray, actual: HostArray, levels: tuple[float, float]
 ) -> tuple[HostArray, tuple[int, int, int]]:
     """Where both are ordinary numbers, and the counts of `Difference` for the other elements."""
-    equal = expected == actual
-    masks = (expected <= levels[0]) & (actual <= levels[1])
-    if levels[0] == levels[1]:  # Only float16 needs another number for its mask.
-        masks &= equal
+    equal, masks = expected == actual, _shared_masks(expected, actual, levels)
     finite = np.isfinite(expected) & np.isfinite(actual)
     left_nan, right_nan = np.isnan(expected), np.isnan(actual)
     infs = ~(finite | left_nan | right_nan | equal | masks)
     nans, shared = left_nan ^ right_nan, left_nan & right_nan
     return finite & ~masks, (int(nans.sum()), int(infs.sum()), int(shared.sum()))
+
+
+def _shared_masks(expected: HostArray, actual: HostArray, levels: tuple[float, float]) -> HostArray:
+    """Where both hold a mask. It must be the same number, unless one side is float16."""
+    low: HostArray = (expected <= levels[0]) & (actual <= levels[1])
+    return low & (expected == actual) if levels[0] == levels[1] else low
 
 
 def _is_float32(*arrays: HostArray) -> bool:

@@ -1,25 +1,19 @@
-"""The findings by value, node, operator and layer, ranked by local error."""
+"""The findings for one aligned value, as a line of a table."""
 
 import math
-from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from workbench.analysis import layers
-from workbench.debug.comparison.alignment import Alignment, Pair
-from workbench.debug.comparison.tally import Record, Tally
-from workbench.errors import InputError
+from workbench.debug.comparison.alignment import Pair
+from workbench.debug.comparison.tally import Record
+from workbench.debug.comparison.wording import format_figure
 from workbench.ir import Node
 
-FIGURES = (
-    "local_error", "inherited_error", "total_error", "max_abs_error", "max_rel_error", "cosine",
-    "snr_db",
-)  # fmt: skip
-COLUMNS = {
-    "node": ("op", "status", *FIGURES, "note", "layer", "value"),
-    "value": ("node", "op", "status", *FIGURES, "note", "layer", "other_value"),
-    "layer": ("status", *FIGURES, "note", "node"),
-    "op": ("status", *FIGURES, "note", "node"),
-}
+FIGURES = {
+    "local_error": "Local", "inherited_error": "Inherited", "total_error": "Total",
+    "max_abs_error": "Max abs", "max_rel_error": "Max rel", "cosine": "Cosine", "snr_db": "SNR",
+}  # fmt: skip
+"""The numeric columns, each with its heading for people."""
+
 CAUSE, INHERITS, AGREES, NOT_COMPARED = "cause", "inherits", "agrees", "not compared"
 
 
@@ -30,6 +24,9 @@ class Place(NamedTuple):
     label: str
     op: str
     layer: str
+
+    def fields(self) -> dict[str, str]:
+        return {"node": self.label, "op": self.op, "layer": self.layer}
 
 
 class Row(NamedTuple):
@@ -85,57 +82,13 @@ class Row(NamedTuple):
         return {
             "value": self.value,
             "other_value": self.other_value,
-            **_place_fields(self.place),
+            **self.place.fields(),
             "status": self.status,
             **dict(zip(FIGURES, (*errors, *figures), strict=True)),
             "note": self.note,
         }
 
-
-def find_places(alignment: Alignment) -> dict[Node, Place]:
-    tree = layers(alignment.program)
-    return {
-        node: Place(node, label, node.op_type, tree.layer_of(node).path)
-        for node, label in alignment.program.labels().items()
-    }
-
-
-def ranked_rows(alignment: Alignment, tally: Tally, places: dict[Node, Place]) -> list[Row]:
-    """Worst first, and among equals in the order of the run."""
-    rows = []
-    for pair in alignment.pairs:
-        if record := tally.records.get(pair.index):
-            node = pair.value.producer
-            place = places[node] if node else Place(None, "", "", "/")
-            rows.append(Row(pair, record, place, pair.value.name, pair.twin.name))
-    return sorted(rows, key=lambda row: (row.status == CAUSE, row.record.severity), reverse=True)
-
-
-def leading(rows: Iterable[Row], by: str) -> dict[str, Row]:
-    """The worst row of each node, operator or layer."""
-    groups: dict[str, Row] = {}
-    for row in rows:
-        if row.place.node is not None:
-            groups.setdefault(getattr(row.place, "label" if by == "node" else by), row)
-    return groups
-
-
-def table_records(
-    rows: Sequence[Row], places: Iterable[Place], by: str
-) -> list[tuple[str, dict[str, Any]]]:
-    """The name and the fields of each line of a table."""
-    if not isinstance(by, str) or by not in COLUMNS:
-        raise InputError(
-            f"A comparison's table is by 'node', 'value', 'layer' or 'op', not {by!r}."
-        )
-    if by == "value":
-        return [(row.value, row.fields()) for row in rows]
-    groups = leading(rows, by)
-    records = [(name, row.fields()) for name, row in groups.items()]
-    blank = {"status": NOT_COMPARED, "note": "", "value": "", **dict.fromkeys(FIGURES, math.nan)}
-    rest = (place for place in places if by == "node" and place.label not in groups)
-    return records + [(place.label, blank | _place_fields(place)) for place in rest]
-
-
-def _place_fields(place: Place) -> dict[str, str]:
-    return {"node": place.label, "op": place.op, "layer": place.layer}
+    def figures(self) -> dict[str, str]:
+        """The numbers as text, by heading."""
+        fields = self.fields()
+        return {heading: format_figure(name, fields[name]) for name, heading in FIGURES.items()}

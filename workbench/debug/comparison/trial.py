@@ -64,11 +64,18 @@ class Trial:
     def tensors(self, feed: Feed, pair: Pair, dropped: Collection[int]) -> Tensors:
         """Runs as far as the pair. In a body, it gives the occurrence with most local error."""
         worst, found = -1.0, Tensors(None, None, None)
-        for sample in self._start(*self._split(feed), dropped).samples():
+        feeds, (reference, other) = self._split(feed), self._prepared()
+        for sample in self._start(*feeds, dropped).samples():
             if sample.pair is not pair:
                 continue
             seen = sample.expected, sample.actual, sample.local
             tensors = Tensors(*(None if data is ABSENT else data for data in seen))
+            if pair.is_output and tensors.other is not None:
+                return Tensors(
+                    reference.whole_run(feeds[0]).get(pair.value, tensors.reference),
+                    other.whole_run(feeds[1]).get(pair.twin, tensors.other),
+                    tensors.local,
+                )
             if pair.value.graph is self.alignment.program.graph:
                 return tensors
             if (error := measure(tensors.reference, tensors.local).error) > worst:

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from workbench.backends import ONNXRUNTIME
 from workbench.bench.text import counted, one_line
 from workbench.debug.comparison.alignment import Alignment, is_computed
 from workbench.debug.comparison.randomness import is_random, unshared_draws
+from workbench.debug.comparison.ranking import Ranking
 from workbench.debug.comparison.rows import CAUSE, Row
 from workbench.debug.comparison.structure import Change
 from workbench.debug.comparison.tally import Tally
@@ -15,10 +17,33 @@ from workbench.debug.comparison.wording import format_error
 from workbench.errors import listing
 
 
-def write_verdict(trial: Trial, tally: Tally, rows: Sequence[Row]) -> str:
-    """A sentence or two. `rows` are ranked."""
+class SideName(NamedTuple):
+    model: str
+    backend: str
+
+
+def name_sides(trial: Trial) -> list[SideName]:
+    programs = trial.alignment.program, trial.alignment.other
+    return [
+        SideName(program.name, str(getattr(backend, "name", backend)))
+        for program, backend in zip(programs, trial.settings.backends, strict=True)
+    ]
+
+
+def write_title(trial: Trial) -> str:
+    own, theirs = name_sides(trial)
+    if own.backend != theirs.backend:
+        return f"{one_line(own.model)}: {own.backend} against {theirs.backend}"
+    if trial.alignment.program is trial.alignment.other:
+        return f"{one_line(own.model)} against itself"
+    other = "another version" if own.model == theirs.model else one_line(theirs.model)
+    return f"{one_line(own.model)} against {other}"
+
+
+def write_verdict(trial: Trial, tally: Tally, ranking: Ranking) -> str:
+    """A sentence or two."""
     subject = "models" if len(set(trial.settings.backends)) == 1 else "backends"
-    first = next((row for row in rows if row.pair.index == tally.first), None)
+    first, rows = ranking.first, ranking.rows
     if first is not None:
         share = f" on {tally.diverging_feeds:,} of {tally.feeds:,} feeds" * (tally.feeds > 1)
         blame, outcome = _blame(first, rows[0]), _outcome(tally, rows)
@@ -84,8 +109,12 @@ def count_computed(alignment: Alignment) -> int:
     return len(computed | set(program.graph.outputs))
 
 
-def write_notes(trial: Trial, tally: Tally, rows: Sequence[Row]) -> Iterator[str]:
+def write_notes(
+    trial: Trial, tally: Tally, rows: Sequence[Row], interrupted: bool
+) -> Iterator[str]:
     alignment = trial.alignment
+    if interrupted:
+        yield f"Interrupted. The figures cover the {counted(tally.feeds, 'feed')} until then."
     if tally.failure:
         yield f"The second side failed: {one_line(tally.failure, 1000)}"
     if len(rows) < count_computed(alignment) and all(row.pair.is_output for row in rows):
