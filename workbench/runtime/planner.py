@@ -22,7 +22,7 @@ from workbench.ir.schemas import opset_of
 from workbench.ir.validation import find_faults, summarize
 from workbench.ops import registry
 from workbench.ops.binding import Binding
-from workbench.runtime import delegates, folding, legacy, placement
+from workbench.runtime import delegates, folding, legacy, placement, shape_cache
 from workbench.runtime.control import CONTROL_FLOW, Call, control_for
 from workbench.runtime.plan import Constants, Plan, Step
 
@@ -82,6 +82,7 @@ class Planner:
 
     def __init__(self, program: Program, backend: Backend, fold: bool = False) -> None:
         self.program, self.backend = program, backend
+        self._folds = fold
         self._folder = folding.Folder(backend, enabled=fold)
         self._unsupported: dict[str, list[Node]] = defaultdict(list)
         self._function_plans: dict[Hashable, Plan] = {}
@@ -136,6 +137,8 @@ class Planner:
         placement.place(plan, bindings, constant)
         if not self._unsupported:
             self._folder.fold(plan, constant)
+            if self._folds:
+                shape_cache.remember_shape_arithmetic(plan, bindings)
         _schedule_frees(plan)
         return plan
 

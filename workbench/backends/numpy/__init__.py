@@ -1,7 +1,53 @@
-"""The CPU backend."""
+"""The CPU backend: NumPy for small nodes, and compiled loops for large ones."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
 
 from workbench.backends.base import Backend
+from workbench.backends.numpy import dispatch, thresholds
+from workbench.ops import contraction, unary
+from workbench.ops.namespace import Array, Namespace
+from workbench.ops.registry import Kernel, Operator
+
+
+class CpuNamespace(Namespace):
+    """Lends the loops to portable kernels, so that Attention or an LSTM gains from them too."""
+
+    def cast(self, x: Array, dtype: Any) -> Array:
+        if thresholds.conversion_is_large(x, dtype) and (kernels := dispatch.fast_kernels()):
+            y = kernels.elementwise.convert(x, np.dtype(dtype))
+            if y is not None:
+                return y
+        return x.astype(dtype, copy=False)
+
+    def erf(self, x: Array) -> Array:
+        call = dispatch.fast_call(unary.erf, self, [x], {})
+        return call(x) if call else super().erf(x)
+
+    def matmul(self, a: Array, b: Array, *out: Array, **options: Any) -> Array:
+        """A user's kernel may pass whatever `np.matmul` takes."""
+        is_plain = type(a) is type(b) is np.ndarray and not out and not options
+        call = dispatch.fast_call(contraction.matmul, self, [a, b], {}) if is_plain else None
+        return call(a, b) if call else np.matmul(a, b, *out, **options)
 
 
 class NumpyBackend(Backend):
-    """NumPy."""
+    """The portable kernels, with faster ones in their place for large inputs."""
+
+    def __init__(self) -> None:
+        super().__init__(CpuNamespace())
+
+    def kernel(self, operator: Operator) -> Kernel:
+        # Looking up the function, not the name, leaves a user's replacement in force.
+        if not operator.custom and operator.kernel in thresholds.TESTS:
+            return dispatch.fast_when_large(operator.kernel)
+        return operator.kernel
+
+    @contextmanager
+    def running(self, *, defer_errors: bool = False) -> Iterator[None]:
+        dispatch.follow_thread_limit()
+        with super().running(defer_errors=defer_errors):
+            yield

@@ -1,0 +1,111 @@
+"""Arithmetic and activations, each in one pass on all threads."""
+
+import math
+
+import numpy as np
+
+from workbench.backends.numpy.kernels.table import (
+    are_floats,
+    number,
+    plans,
+)
+from workbench.backends.numpy.layout import FLOAT32, INT32, Layout
+from workbench.backends.numpy.loops import formulas, maps
+from workbench.backends.numpy.loops.launch import ZERO, Call
+from workbench.backends.numpy.loops.processor import FLOATS
+from workbench.ir.dtypes import DType
+from workbench.ops import (
+    activations,
+    binary,
+    unary,
+)
+from workbench.ops.arrays import finite_range
+from workbench.ops.namespace import Array, Namespace
+from workbench.ops.registry import Kernel
+
+_GELUS = {"none": formulas.gelu, "tanh": formulas.gelu_by_tanh}
+_POWERS = {2: formulas.square, 3: formulas.cube}
+
+
+def _by_formula(formula: maps.Formula, *attributes: str) -> Kernel:
+    """The node's inputs, and then the named attributes, are the operands of `formula`."""
+
+    def planner(xp: Namespace, x: Layout, *others: Layout, **settings: float) -> Call | None:
+        if not are_floats(x, *others):
+            return None
+        numbers = [number(settings[name]) for name in attributes]
+        return maps.plan(formula, x.dtype, x, *others, *numbers)
+
+    return planner
+
+
+plans(binary.add)(_by_formula(formulas.add))
+plans(binary.subtract)(_by_formula(formulas.subtract))
+plans(binary.multiply)(_by_formula(formulas.multiply))
+plans(binary.divide)(_by_formula(formulas.divide))
+plans(unary.erf)(_by_formula(formulas.erf))
+plans(activations.sigmoid)(_by_formula(formulas.sigmoid))
+plans(activations.swish)(_by_formula(formulas.swish, "alpha"))
+plans(activations.leaky_relu)(_by_formula(formulas.leaky_relu, "alpha"))
+plans(activations.hard_swish)(_by_formula(formulas.hard_swish))
+plans(activations.hard_sigmoid)(_by_formula(formulas.hard_sigmoid, "alpha", "beta"))
+
+
+@plans(activations.relu)
+def relu(xp: Namespace, x: Layout) -> Call | None:
+    return maps.plan(formulas.clip, x.dtype, x, ZERO, number(math.inf)) if are_floats(x) else None
+
+
+@plans(activations.prelu)
+def prelu(xp: Namespace, x: Layout, slope: Layout) -> Call | None:
+    sizes = zip(reversed(slope.shape), reversed(x.shape), strict=False)
+    if slope.ndim > x.ndim or any(size not in (1, wanted) for size, wanted in sizes):
+        return None
+    return maps.plan(formulas.leaky_relu, x.dtype, x, slope) if are_floats(x, slope) else None
+
+
+@plans(activations.clip)
+def clip(xp: Namespace, x: Layout, *bounds: Layout | None) -> Call | None:
+    if not are_floats(x, *bounds) or any(bound and bound.size != 1 for bound in bounds):
+        return None
+    lowest, highest = finite_range(x.dtype)
+    call = maps.plan(formulas.clip, x.dtype, x, Layout.of(ZERO), Layout.of(ZERO))
+
+    def run(x: Array, low: Array = None, high: Array = None) -> Array:
+        low, high = lowest if low is None else low.item(), highest if high is None else high.item()
+        return call(x, number(low), number(high)) if call and low <= high else None
+
+    return run
+
+
+@plans(activations.gelu)
+def gelu(xp: Namespace, x: Layout, *, approximate: str) -> Call | None:
+    if approximate not in _GELUS or not are_floats(x):
+        return None
+    return maps.plan(_GELUS[approximate], x.dtype, x)
+
+
+@plans(binary.power)
+def power(xp: Namespace, x: Layout, exponent: Layout) -> Call | None:
+    if not are_floats(x) or exponent.size != 1 or exponent.ndim > x.ndim:
+        return None
+
+    def run(x: Array, exponent: Array) -> Array:
+        formula = _POWERS.get(exponent.item())
+        return maps.apply(formula, x.dtype, x) if formula else None
+
+    return run
+
+
+@plans(binary.where)
+def where(xp: Namespace, condition: Layout, x: Layout, y: Layout) -> Call | None:
+    if condition.dtype != np.bool_ or not are_floats(x, y):
+        return None
+    return maps.plan(formulas.where, x.dtype, condition, x, y)
+
+
+def convert(x: Array, dtype: DType) -> Array:
+    """`x.astype(dtype)` where NumPy is slow at it, and otherwise None."""
+    widens = dtype == FLOAT32 and (x.dtype in FLOATS or x.dtype == INT32)
+    narrows = x.dtype == FLOAT32 and dtype in FLOATS
+    return maps.apply(formulas.identity, dtype, x) if widens or narrows else None

@@ -1,0 +1,81 @@
+"""Products of matrices."""
+
+from workbench.backends.numpy.kernels.table import (
+    BYTES,
+    are_floats,
+    plans,
+)
+from workbench.backends.numpy.layout import FLOAT32, INT32, Layout, dense
+from workbench.backends.numpy.loops import formulas, maps, matmul
+from workbench.backends.numpy.loops.launch import ZERO, Call
+from workbench.backends.numpy.loops.processor import MULTIPLIES_FAST
+from workbench.ops import (
+    contraction,
+    quantized_layers,
+)
+from workbench.ops.namespace import Array, Namespace
+from workbench.ops.products import product_shape
+
+_FEW = 4  # With fewer rows or columns, most of a tile would be idle.
+
+
+def _suits_tiles(a: Layout, b: Layout) -> bool:
+    if not MULTIPLIES_FAST or a.ndim < 2 or b.ndim < 2:
+        return False
+    product_shape(a, b)
+    rows = a.size // a.shape[-1] if b.ndim == 2 else a.shape[-2]
+    # BLAS has a way with thin matrices, but it would need a float32 copy of a weight.
+    return min(rows, b.shape[-1]) >= _FEW or (b.dtype != FLOAT32 and b.ndim == 2)
+
+
+def _is_by_column(x: Layout, b: Layout) -> bool:
+    return x.is_dense and x.shape in ((), (1,), b.shape[-1:], (1, b.shape[-1]))
+
+
+@plans(contraction.matmul)
+def multiply(xp: Namespace, a: Layout, b: Layout, bias: Layout | None = None) -> Call | None:
+    if not are_floats(a, b, bias) or not _suits_tiles(a, b):
+        return None
+    if a.dtype == FLOAT32:
+        return matmul.plan(a, b, bias)
+    call = matmul.plan(Layout.dense(a.shape), b, bias)
+    return lambda a, *others: xp.cast(call(dense(xp.widen(a)), *others), a.dtype)
+
+
+@plans(contraction.gemm)
+def gemm(
+    xp: Namespace,
+    a: Layout,
+    b: Layout,
+    c: Layout | None = None,
+    *,
+    alpha: float,
+    beta: float,
+    trans_a: int,
+    trans_b: int,
+) -> Call | None:
+    """A linear layer. The portable kernel does the other forms, and its product comes here too."""
+    if a.ndim != 2 or b.ndim != 2 or trans_a or alpha != 1:
+        return None
+    b = b.transposed() if trans_b else b
+    if c is not None and (beta != 1 or not _is_by_column(c, b)):
+        return None
+    call = multiply(xp, a, b, c)
+    return (lambda a, b, *c: call(a, b.T, *c)) if call and trans_b else call
+
+
+@plans(quantized_layers.matmul_integer)
+def matmul_integer(
+    xp: Namespace, a: Layout, b: Layout, a_zero: Layout | None = None, b_zero: Layout | None = None
+) -> Call | None:
+    if not {x.dtype for x in (a, b, a_zero, b_zero) if x} <= BYTES or not _suits_tiles(a, b):
+        return None
+    if (a_zero and a_zero.shape not in ((), (1,))) or (b_zero and not _is_by_column(b_zero, b)):
+        return None
+    centre = maps.plan(formulas.subtract, FLOAT32, a, a_zero or ZERO)
+    call = matmul.plan(Layout.dense(a.shape), b, b_zero, INT32)
+
+    def run(a: Array, b: Array, a_zero: Array = None, b_zero: Array = None) -> Array:
+        return centre and call(dense(centre(a, a_zero)), b, b_zero)
+
+    return run

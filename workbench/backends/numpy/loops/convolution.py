@@ -1,0 +1,203 @@
+"""Convolution and pooling of dense float32 images that are not empty, in 1 to 3 dimensions."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from workbench.backends.numpy.layout import FLOAT32, Layout, Shape
+from workbench.backends.numpy.loops.compiler import inline
+from workbench.backends.numpy.loops.formulas import at_least
+from workbench.backends.numpy.loops.launch import (
+    TASK_ELEMENTS,
+    ZERO,
+    Call,
+    Loop,
+    Operand,
+    ceil_divide,
+)
+from workbench.backends.numpy.loops.primitives import Pointer, Vector
+from workbench.backends.numpy.loops.processor import LANES
+from workbench.backends.numpy.loops.simd import (
+    ALL,
+    first_lanes,
+    load_one,
+    multiply_add,
+    select,
+    store,
+)
+from workbench.backends.numpy.loops.taps import geometry_of, locate_block, read_tap
+from workbench.backends.numpy.loops.tiles import (
+    BLOCK_COLUMNS,
+    BLOCK_DEPTH,
+    PANEL,
+    Strided,
+    locate_task,
+    multiply_block,
+    task_shape,
+)
+from workbench.ir.dtypes import DType
+from workbench.ops.windows import Windows
+
+Combine: TypeAlias = Callable[[Vector, Vector, int, Pointer], Vector]
+
+
+class Convolution(NamedTuple):
+    y: Pointer
+    x: Pointer
+    w: Pointer
+    bias: Pointer
+    geometry: Pointer
+    groups: int
+    channels: int  # in a group
+    features: int  # in a group
+    taps: int
+    pixels: int
+    windows: int
+    task_rows: int
+    task_columns: int
+
+
+class Channelwise(NamedTuple):
+    y: Pointer
+    x: Pointer
+    w: Pointer
+    initial: Pointer  # for each channel
+    geometry: Pointer
+    planes: int
+    channels: int
+    taps: int
+    pixels: int
+    windows: int
+    task_planes: int
+
+
+def plan_convolution(
+    x: Shape, w: Shape, has_bias: bool, windows: Windows, groups: int, dtype: DType = FLOAT32
+) -> Call:
+    """A product of the weights with the windows. With int32 as `dtype`, sums of bytes are exact."""
+    features, count = w[0] // groups, math.prod(windows.counts)
+    height, width, tasks = task_shape(x[0] * groups, features, count)
+    job = Convolution(
+        y=Layout.dense((x[0], w[0], *windows.counts), dtype),
+        x=Layout.dense(x),
+        w=Layout.dense(w),
+        bias=Layout.dense(w[:1]) if has_bias else np.zeros(w[0], FLOAT32),
+        geometry=geometry_of(windows),
+        groups=groups,
+        channels=w[1],
+        features=features,
+        taps=windows.taps,
+        pixels=math.prod(windows.image),
+        windows=count,
+        task_rows=height,
+        task_columns=width,
+    )
+    return _convolve.plan(job, tasks)
+
+
+@Loop
+def _convolve(jobs: Pointer, task: int, packed: Pointer) -> None:
+    job = jobs[0]
+    image, top, left = locate_task(task, job.features, job.windows, job.task_rows, job.task_columns)
+    rows = min(job.task_rows, job.features - top)
+    columns = min(job.task_columns, job.windows - left)
+    block = locate_block(packed, job.geometry, job.taps, left, columns)
+    feature, whole_depth = image % job.groups * job.features + top, job.channels * job.taps
+    y = Strided(job.y + ((image * job.features + top) * job.windows + left), job.windows)
+    x = job.x + image * job.channels * job.pixels
+    channel, tap = x, 0
+    for k in range(0, whole_depth, BLOCK_DEPTH):
+        depth = min(BLOCK_DEPTH, whole_depth - k)
+        for row in range(depth):
+            target, vector = packed + row * PANEL, 0
+            for panel in range(0, columns, PANEL):
+                for lane in range(0, min(PANEL, columns - panel), LANES):
+                    pixels, _ = read_tap(block, channel, tap, vector)
+                    store(target + (panel * BLOCK_DEPTH + lane), pixels, ALL)
+                    vector += 1
+            tap += 1
+            if tap == job.taps:
+                channel, tap = channel + job.pixels, 0
+        following = channel if k + depth < whole_depth else x + columns
+        multiply_block(
+            y,
+            Strided(job.w + (feature * whole_depth + k), whole_depth),
+            packed,
+            (rows, depth, columns),
+            Strided(job.bias + feature, 1),
+            k == 0,
+            Strided(following + block.origins[0], job.pixels),
+            min(job.channels, ceil_divide(BLOCK_DEPTH, job.taps)),
+        )
+
+
+def plan_depthwise(x: Shape, w: Shape, has_bias: bool, windows: Windows) -> Call:
+    """One filter for each channel."""
+    bias = Layout.dense(w[:1]) if has_bias else np.zeros(w[0], FLOAT32)
+    return _plan_channelwise(_add_weighted, x, Layout.dense(w), bias, windows)
+
+
+def plan_pooling(x: Shape, windows: Windows, *, largest: bool) -> Call:
+    """The maximum or the sum of each window."""
+    initial = np.full(x[1], -math.inf if largest else 0, FLOAT32)
+    return _plan_channelwise(_keep_larger if largest else _add, x, ZERO, initial, windows)
+
+
+@inline
+def _add_weighted(total: Vector, pixels: Vector, lanes: int, weight: Pointer) -> Vector:
+    return multiply_add(pixels, load_one(weight), total)
+
+
+@inline
+def _add(total: Vector, pixels: Vector, lanes: int, weight: Pointer) -> Vector:
+    return total + pixels
+
+
+@inline
+def _keep_larger(peak: Vector, pixels: Vector, lanes: int, weight: Pointer) -> Vector:
+    return select(pixels != pixels, pixels, at_least(peak, select(lanes, pixels, peak)))
+
+
+def _plan_channelwise(
+    combine: Combine, x: Shape, w: Operand, initial: Operand, windows: Windows
+) -> Call:
+    planes, count = x[0] * x[1], math.prod(windows.counts)
+    task_planes = TASK_ELEMENTS // 2 // min(count, BLOCK_COLUMNS)
+    job = Channelwise(
+        y=Layout.dense((*x[:2], *windows.counts)),
+        x=Layout.dense(x),
+        w=w,
+        initial=initial,
+        geometry=geometry_of(windows),
+        planes=planes,
+        channels=x[1],
+        taps=windows.taps,
+        pixels=math.prod(windows.image),
+        windows=count,
+        task_planes=task_planes,
+    )
+    tasks = ceil_divide(planes, task_planes) * ceil_divide(count, BLOCK_COLUMNS)
+    return _loop_for(combine).plan(job, tasks)
+
+
+@functools.cache
+def _loop_for(combine: Combine) -> Loop:
+    def combine_taps(jobs: Pointer, task: int, scratch: Pointer) -> None:
+        job = jobs[0]
+        _, top, left = locate_task(task, job.planes, job.windows, job.task_planes, BLOCK_COLUMNS)
+        columns = min(BLOCK_COLUMNS, job.windows - left)
+        block = locate_block(scratch, job.geometry, job.taps, left, columns)
+        for plane in range(top, min(job.planes, top + job.task_planes)):
+            x, y = job.x + plane * job.pixels, job.y + (plane * job.windows + left)
+            channel = plane % job.channels
+            for vector in range(ceil_divide(columns, LANES)):
+                total = load_one(job.initial + channel)
+                for tap in range(job.taps):
+                    pixels, lanes = read_tap(block, x, tap, vector)
+                    total = combine(total, pixels, lanes, job.w + (channel * job.taps + tap))
+                store(y + vector * LANES, total, first_lanes(columns - vector * LANES))
+
+    return Loop(combine_taps, combine.__name__)

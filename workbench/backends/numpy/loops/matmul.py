@@ -1,0 +1,195 @@
+"""Matrix products. The right operand may have any strides, and is converted as it is packed."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.backends.numpy.layout import FLOAT32, Layout, Shape, dense
+from workbench.backends.numpy.loops.compiler import inline
+from workbench.backends.numpy.loops.launch import (
+    ZERO,
+    Call,
+    Loop,
+)
+from workbench.backends.numpy.loops.primitives import Pointer, Vector
+from workbench.backends.numpy.loops.processor import LANES
+from workbench.backends.numpy.loops.simd import (
+    ALL,
+    first_lanes,
+    load,
+    load_one,
+    store,
+    store_transposed,
+)
+from workbench.backends.numpy.loops.tiles import (
+    BLOCK_DEPTH,
+    PANEL,
+    Strided,
+    locate_task,
+    multiply_block,
+    packed_at,
+    task_shape,
+)
+from workbench.ir.dtypes import DType
+from workbench.ops.namespace import HostArray
+
+
+class Product(NamedTuple):
+    y: Pointer
+    a: Pointer
+    b: Pointer
+    by_column: Pointer  # a number for each column of `b`, which `role` explains
+    no_row_bias: Pointer
+    a_starts: Pointer  # where each matrix of the batch begins
+    b_starts: Pointer
+    role: int
+    by_column_varies: int
+    rows: int
+    depth: int
+    columns: int
+    a_row_step: int
+    b_row_step: int
+    b_column_step: int
+    task_rows: int
+    task_columns: int
+
+
+_UNUSED, _BIAS, _ZERO_POINT = range(3)
+
+
+def plan(a: Layout, b: Layout, by_column: Layout | None = None, dtype: DType = FLOAT32) -> Call:
+    """For float32 `a`, and operands of rank 2 or more that are not empty.
+
+    In float32 it is `a @ b + by_column`. In int32 it is `a @ (b - by_column)`, exact for bytes.
+    `by_column` is dense, with one number or one for each column.
+    """
+    (*a_batch, rows, depth), (*b_batch, _, columns) = a.shape, b.shape
+    batch = np.broadcast_shapes(tuple(a_batch), tuple(b_batch))
+    y = Layout.dense((*batch, rows, columns), dtype)
+    a_steps, b_steps = a.steps(y.ndim), b.steps(y.ndim)
+    is_stack = bool(a_batch) and not b_batch  # The matrices of `a` are then the rows of one.
+    if a_steps is None or (depth > 1 and a_steps[-1] != 1) or (is_stack and not a.is_dense):
+        on_dense_a = plan(Layout.dense(a.shape), b, by_column, dtype)
+        return lambda a, *others: on_dense_a(dense(a), *others)
+    if b_steps is None or (columns > 1 and 1 not in b_steps[-2:]):
+        on_dense_b = plan(a, Layout.dense(b.shape, b.dtype), by_column, dtype)
+        return lambda a, b, *others: on_dense_b(a, dense(b), *others)
+    if is_stack:
+        rows, batch, a_steps = rows * math.prod(batch), (), [depth, 1]
+    height, width, tasks = task_shape(math.prod(batch), rows, columns)
+    job = Product(
+        y=y,
+        a=a,
+        b=b,
+        by_column=by_column or ZERO,
+        no_row_bias=ZERO,
+        a_starts=_matrix_starts(batch, a_steps),
+        b_starts=_matrix_starts(batch, b_steps),
+        role=_UNUSED if by_column is None else _BIAS if dtype == FLOAT32 else _ZERO_POINT,
+        by_column_varies=by_column is not None and by_column.size > 1,
+        rows=rows,
+        depth=depth,
+        columns=columns,
+        a_row_step=a_steps[-2],
+        b_row_step=b_steps[-2],
+        b_column_step=b_steps[-1],
+        task_rows=height,
+        task_columns=width,
+    )
+    return _multiply.plan(job, tasks)
+
+
+def _matrix_starts(batch: Shape, steps: list[int]) -> HostArray:
+    starts = np.zeros(batch, np.int64)
+    for positions, step in zip(np.indices(batch, sparse=True), steps, strict=False):
+        starts += positions * step
+    return starts
+
+
+@Loop
+def _multiply(jobs: Pointer, task: int, packed: Pointer) -> None:
+    job = jobs[0]
+    matrix, top, left = locate_task(task, job.rows, job.columns, job.task_rows, job.task_columns)
+    rows, columns = min(job.task_rows, job.rows - top), min(job.task_columns, job.columns - left)
+    y = Strided(job.y + ((matrix * job.rows + top) * job.columns + left), job.columns)
+    a = job.a + (job.a_starts[matrix] + top * job.a_row_step)
+    b = job.b + (job.b_starts[matrix] + left * job.b_column_step)
+    by_rows = job.b_column_step == 1 or job.columns == 1
+    if job.role == _BIAS:
+        _fill_with_bias(y, job, left, rows, columns)
+    for k in range(0, job.depth, BLOCK_DEPTH):
+        depth = min(BLOCK_DEPTH, job.depth - k)
+        block = b + k * job.b_row_step
+        if by_rows:
+            _pack_rows(packed, Strided(block, job.b_row_step), depth, columns)
+        else:
+            _pack_columns(packed, Strided(block, job.b_column_step), depth, columns)
+        if job.role == _ZERO_POINT:
+            _subtract_zero_points(packed, job, left, depth, columns)
+        is_last = k + depth == job.depth
+        following = b + columns * job.b_column_step if is_last else block + depth * job.b_row_step
+        multiply_block(
+            y,
+            Strided(a + k, job.a_row_step),
+            packed,
+            (rows, depth, columns),
+            Strided(job.no_row_bias, 0),
+            k == 0 and job.role != _BIAS,
+            Strided(following, job.b_row_step if by_rows else job.b_column_step),
+            BLOCK_DEPTH if by_rows else columns,
+        )
+
+
+@inline
+def _pack_rows(packed: Pointer, b: Strided, depth: int, columns: int) -> None:
+    for k in range(depth):
+        source, target = b.start + k * b.row_step, packed + k * PANEL
+        for left in range(0, columns, PANEL):
+            for lane in range(0, PANEL, LANES):
+                lanes = first_lanes(max(0, columns - left - lane))
+                store(
+                    target + (left * BLOCK_DEPTH + lane), load(source + (left + lane), lanes), ALL
+                )
+
+
+@inline
+def _pack_columns(packed: Pointer, b: Strided, depth: int, columns: int) -> None:
+    """The rows of `b` are the operand's columns."""
+    for left in range(0, columns, LANES):
+        source, target = b.start + left * b.row_step, packed + packed_at(left)
+        count = min(LANES, columns - left)
+        squares = depth - depth % LANES if count == LANES else 0
+        for k in range(0, squares, LANES):
+            store_transposed(target + k * PANEL, PANEL, source + k, b.row_step)
+        for k in range(squares, depth):
+            # Lanes beyond the last column repeat it: stale denormals there would slow the tile.
+            for lane in range(count):
+                number = load_one(source + (lane * b.row_step + k))
+                store(target + k * PANEL, number, ALL & (ALL << lane))
+
+
+@inline
+def _by_column(job: Product, column: int) -> Vector:
+    if job.by_column_varies:
+        return load(job.by_column + column, first_lanes(job.columns - column))
+    return load_one(job.by_column)
+
+
+@inline
+def _fill_with_bias(y: Strided, job: Product, left: int, rows: int, columns: int) -> None:
+    for row in range(rows):
+        for column in range(0, columns, LANES):
+            bias = _by_column(job, left + column)
+            store(y.start + (row * y.row_step + column), bias, first_lanes(columns - column))
+
+
+@inline
+def _subtract_zero_points(
+    packed: Pointer, job: Product, left: int, depth: int, columns: int
+) -> None:
+    for column in range(0, columns, LANES):
+        zero_points, start = _by_column(job, left + column), packed + packed_at(column)
+        if zero_points != 0:
+            for k in range(depth):
+                store(start + k * PANEL, load(start + k * PANEL, ALL) - zero_points, ALL)

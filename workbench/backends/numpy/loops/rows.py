@@ -1,0 +1,171 @@
+"""Loops over the rows of dense arrays. A row is read several times while it is in the cache."""
+
+import math
+from typing import NamedTuple
+
+from workbench.backends.numpy.layout import Layout, Shape
+from workbench.backends.numpy.loops.compiler import inline
+from workbench.backends.numpy.loops.formulas import at_least, exp_of_negative
+from workbench.backends.numpy.loops.launch import (
+    TASK_ELEMENTS,
+    ZERO,
+    Call,
+    Loop,
+    ceil_divide,
+)
+from workbench.backends.numpy.loops.primitives import Pointer, Vector
+from workbench.backends.numpy.loops.processor import LANES
+from workbench.backends.numpy.loops.simd import (
+    first_lanes,
+    lane_maximum,
+    lane_sum,
+    load,
+    multiply_add,
+    repeat,
+    select,
+    square_root,
+    store,
+)
+
+_RUN = 64 * LANES  # Long rows are summed in runs, so that small terms are not lost.
+
+
+class Rows(NamedTuple):
+    y: Pointer
+    x: Pointer
+    size: int
+    width: int
+    divisor: float = 1
+
+
+class Normalization(NamedTuple):
+    y: Pointer
+    x: Pointer
+    scale: Pointer
+    bias: Pointer
+    size: int
+    width: int
+    is_centred: int
+    is_scaled: int
+    has_bias: int
+    epsilon: float
+
+
+def plan_softmax(shape: Shape, width: int) -> Call:
+    """Over each `width` consecutive elements of float32."""
+    x = Layout.dense(shape)
+    return _plan(_softmax, Rows(x, x, x.size, width))
+
+
+def plan_sums(x: Layout, shape: Shape, divisor: int) -> Call:
+    """The sum of each row over `divisor`, in an array of `shape`."""
+    y = Layout.dense(shape, x.dtype)
+    return _plan(_sum, Rows(y, x, x.size, x.size // y.size, divisor))
+
+
+def plan_extremes(x: Layout) -> Call:
+    """Pairs, for pieces of `x`: how far it reaches below zero and above, or NaN if it has one."""
+    y = Layout.dense((ceil_divide(x.size, TASK_ELEMENTS), 2))
+    return _plan(_extremes, Rows(y, x, x.size, TASK_ELEMENTS))
+
+
+def plan_normalization(
+    x: Layout, scale: Layout | None, bias: Layout | None, width: int, epsilon: float, centre: bool
+) -> Call:
+    """Give each row a mean square of 1. `scale` and `bias` are rows."""
+    options = centre, scale is not None, bias is not None, epsilon
+    job = Normalization(x, x, scale or ZERO, bias or ZERO, x.size, width, *options)
+    return _plan(_normalize, job)
+
+
+def _plan(loop: Loop, job: Rows | Normalization) -> Call:
+    return loop.plan(job, ceil_divide(job.size, _task_span(job.width)))
+
+
+@inline
+def _task_span(width: int) -> int:
+    return ceil_divide(TASK_ELEMENTS, width) * width
+
+
+@inline
+def _row_starts(task: int, size: int, width: int) -> range:
+    span = _task_span(width)
+    return range(task * span, min(size, (task + 1) * span), width)
+
+
+@inline
+def _moment(x: Pointer, width: int, origin: Vector, squared: bool) -> Vector:
+    """The sum of the distances from `origin`, or of their squares."""
+    total = repeat(0)
+    for start in range(0, width, _RUN):
+        part = repeat(0)
+        for i in range(start, min(width, start + _RUN), LANES):
+            lanes = first_lanes(width - i)
+            distance = select(lanes, load(x + i, lanes) - origin, 0)
+            part = multiply_add(distance, distance, part) if squared else part + distance
+        total = total + part
+    return lane_sum(total)
+
+
+@Loop
+def _sum(jobs: Pointer, task: int, scratch: Pointer) -> None:
+    y, x, size, width, divisor = jobs[0]
+    y = y + task * (_task_span(width) // width)
+    for row, start in enumerate(_row_starts(task, size, width)):
+        store(y + row, _moment(x + start, width, repeat(0), False) / divisor, 1)
+
+
+@Loop
+def _extremes(jobs: Pointer, task: int, scratch: Pointer) -> None:
+    y, x, size, width, _ = jobs[0]
+    lowest_negated, highest, nan_lanes = repeat(0), repeat(0), 0
+    for i in range(task * width, min(size, (task + 1) * width), LANES):
+        vector = load(x + i, first_lanes(size - i))
+        lowest_negated, highest = at_least(lowest_negated, 0 - vector), at_least(highest, vector)
+        nan_lanes |= vector != vector
+    store(y + 2 * task, repeat(math.nan) if nan_lanes else lane_maximum(lowest_negated), 1)
+    store(y + (2 * task + 1), repeat(math.nan) if nan_lanes else lane_maximum(highest), 1)
+
+
+@Loop
+def _softmax(jobs: Pointer, task: int, scratch: Pointer) -> None:
+    job = jobs[0]
+    width = job.width
+    for start in _row_starts(task, job.size, width):
+        x, y = job.x + start, job.y + start
+        peak = repeat(-math.inf)  # It overlooks a NaN, which then spreads through the sum.
+        for i in range(0, width, LANES):
+            lanes = first_lanes(width - i)
+            peak = at_least(peak, select(lanes, load(x + i, lanes), -math.inf))
+        peak = lane_maximum(peak)
+        total = repeat(0)
+        for run in range(0, width, _RUN):
+            part = repeat(0)
+            for i in range(run, min(width, run + _RUN), LANES):
+                lanes = first_lanes(width - i)
+                power = exp_of_negative(select(lanes, load(x + i, lanes) - peak, -math.inf))
+                store(y + i, power, lanes)
+                part = part + power
+            total = total + part
+        share = 1 / lane_sum(total)
+        for i in range(0, width, LANES):
+            lanes = first_lanes(width - i)
+            store(y + i, load(y + i, lanes) * share, lanes)
+
+
+@Loop
+def _normalize(jobs: Pointer, task: int, scratch: Pointer) -> None:
+    job = jobs[0]
+    width = job.width
+    for start in _row_starts(task, job.size, width):
+        x, y = job.x + start, job.y + start
+        mean = _moment(x, width, repeat(0), False) / width if job.is_centred else repeat(0)
+        gain = 1 / square_root(_moment(x, width, mean, True) / width + job.epsilon)
+        for i in range(0, width, LANES):
+            lanes = first_lanes(width - i)
+            vector = (load(x + i, lanes) - mean) * gain
+            if job.is_scaled:
+                vector = vector * load(job.scale + i, lanes)
+            if job.has_bias:
+                vector = vector + load(job.bias + i, lanes)
+            store(y + i, vector, lanes)

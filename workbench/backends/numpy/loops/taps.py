@@ -1,0 +1,99 @@
+"""Read the taps of sliding windows straight from an image, a vector of windows at a time.
+
+No padded or unrolled copy of the image is made. For a block of windows, a task works out once
+which lanes of each tap lie on the image, and uses that for every channel.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.backends.numpy.loops.compiler import inline
+from workbench.backends.numpy.loops.launch import ceil_divide
+from workbench.backends.numpy.loops.primitives import Pointer, Vector
+from workbench.backends.numpy.loops.processor import LANES
+from workbench.backends.numpy.loops.simd import as_int32, first_lanes, gather, lanes_within, load
+from workbench.backends.numpy.loops.team import SCRATCH_BYTES
+from workbench.backends.numpy.loops.tiles import BLOCK_COLUMNS, BLOCK_FLOATS
+from workbench.ops.namespace import HostArray
+from workbench.ops.windows import Windows
+
+_RANK = 3  # Images of fewer axes get leading axes of size 1.
+_VECTORS = BLOCK_COLUMNS // LANES
+_MOST_TAPS = (SCRATCH_BYTES // 4 - BLOCK_FLOATS - 8 * BLOCK_COLUMNS) // (_VECTORS + 1)
+
+# The rows of a geometry table. After them comes a row for each tap: its place in a window.
+_IMAGE, _COUNTS, _STRIDES, _TAPS = range(0, 4 * _RANK, _RANK)
+
+
+class Block(NamedTuple):
+    """Where a block of consecutive windows lies. Offsets count from the start of a channel."""
+
+    origins: Pointer  # for each window
+    is_run: Pointer  # for each vector: whether its origins are consecutive
+    shifts: Pointer  # for each tap, from the origin
+    lanes: Pointer  # for each tap and vector: those that are not padding
+
+
+def can_locate(windows: Windows) -> bool:
+    fits_int32 = math.prod(windows.padded) < 1 << 30
+    return windows.rank <= _RANK and windows.taps <= _MOST_TAPS and fits_int32
+
+
+def geometry_of(windows: Windows) -> HostArray:
+    taps = np.indices(windows.kernel).reshape(windows.rank, -1).T
+    table = np.zeros((3 + len(taps), _RANK), np.int64)
+    table[:3] = 1
+    table[:3, -windows.rank :] = windows.image, windows.counts, windows.strides
+    table[3:, -windows.rank :] = taps * windows.dilations - windows.begins
+    return table
+
+
+@inline
+def locate_block(scratch: Pointer, geometry: Pointer, taps: int, first: int, count: int) -> Block:
+    """The `count` windows from number `first` on. It leaves a packed block's memory free."""
+    zs = as_int32(scratch + BLOCK_FLOATS)
+    ys, xs, origins = zs + BLOCK_COLUMNS, zs + 2 * BLOCK_COLUMNS, zs + 3 * BLOCK_COLUMNS
+    is_run = origins + BLOCK_COLUMNS
+    block = Block(origins, is_run, is_run + _VECTORS, is_run + (_VECTORS + taps))
+    image, counts, strides = geometry + _IMAGE, geometry + _COUNTS, geometry + _STRIDES
+    depth, height, width, step = image[0], image[1], image[2], strides[2]
+
+    line, column = divmod(first, counts[2])
+    done = 0
+    while done < count:
+        z, y = line // counts[1] * strides[0], line % counts[1] * strides[1]
+        length = min(count - done, counts[2] - column)
+        for i in range(done, done + length):
+            x = (column + i - done) * step
+            zs[i], ys[i], xs[i], origins[i] = z, y, x, (z * height + y) * width + x
+        line, column, done = line + 1, 0, done + length
+
+    for vector in range(ceil_divide(count, LANES)):
+        at = vector * LANES
+        present = first_lanes(count - at)
+        gaps = 0
+        for lane in range(1, min(LANES, count - at)):
+            gaps |= origins[at + lane] - origins[at] - lane
+        is_run[vector] = gaps == 0
+        for tap in range(taps):
+            place = geometry + (_TAPS + tap * _RANK)
+            block.shifts[tap] = (place[0] * height + place[1]) * width + place[2]
+            block.lanes[tap * _VECTORS + vector] = (
+                present
+                & lanes_within(zs + at, place[0], depth)
+                & lanes_within(ys + at, place[1], height)
+                & lanes_within(xs + at, place[2], width)
+            )
+    return block
+
+
+@inline
+def read_tap(block: Block, channel: Pointer, tap: int, vector: int) -> tuple[Vector, int]:
+    """One tap of a vector of windows, with zero for padding, and the lanes that are not padding."""
+    lanes, origins = block.lanes[tap * _VECTORS + vector], block.origins + vector * LANES
+    start = channel + block.shifts[tap]
+    if block.is_run[vector]:
+        return load(start + origins[0], lanes), lanes
+    return gather(start, origins, lanes), lanes

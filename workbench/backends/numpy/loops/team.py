@@ -1,0 +1,221 @@
+"""The threads that share the tasks of a loop.
+
+Numba's own threading layers abort under concurrent use, or after a fork. Here the caller posts a
+job on a board and starts on its tasks, and whichever helpers are awake claim the rest. So a job
+never waits for a thread to wake, and a caller that finds the board taken works alone.
+"""
+
+import contextlib
+import ctypes
+import os
+import struct
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from threadpoolctl import ThreadpoolController
+
+from workbench.backends.numpy.buffers import aligned
+from workbench.backends.numpy.loops.compiler import compile_function, inline
+from workbench.backends.numpy.loops.primitives import (
+    INT64,
+    Code,
+    Emitter,
+    Pointer,
+    PointerType,
+    primitive,
+)
+from workbench.backends.numpy.loops.processor import IS_X86, MULTIPLIES_FAST
+from workbench.ops.namespace import HostArray
+
+SCRATCH_BYTES = 1 << 19
+"""The working memory of each thread, which every task receives."""
+
+_PATIENCE = 4000  # A helper looks at an empty board so often, for a few milliseconds, then sleeps.
+
+# The words of the board. Those that different threads wait on lie in different cache lines.
+_UNCLAIMED, _FUNCTION, _JOB, _LAST_LEFT, _HELPERS = range(5)
+_HELPED, _TAKEN, _YIELD = 16, 32, 48
+
+_REQUEST_HEADER = 5  # words, before the fields of the job
+_JOB_BYTES = 512
+
+# Where the C interfaces of CPython and NumPy fix the items of a tuple and the data of an array.
+# Reading them there is many times faster than asking for addresses in Python.
+_TUPLE_ITEMS, _ARRAY_DATA = tuple.__basicsize__, object.__basicsize__
+
+
+@primitive(types.int64)
+def _peek(emit: Emitter, word: Code) -> Code:
+    return emit.load_atomic(word, "acquire", 8)
+
+
+@primitive(types.int64)
+def _swap(emit: Emitter, word: Code, value: Code) -> Code:
+    return emit.atomic_rmw("xchg", word, value, "acq_rel")
+
+
+@primitive(types.int64)
+def _add(emit: Emitter, word: Code, amount: Code) -> Code:
+    """Returns the value from before."""
+    return emit.atomic_rmw("add", word, amount, "acq_rel")
+
+
+@primitive(PointerType("int64"))
+def _words_at(emit: Emitter, address: Code) -> Code:
+    return emit.inttoptr(address, INT64.as_pointer())
+
+
+@primitive()
+def _call(emit: Emitter, address: Code, *arguments: Code) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [INT64] * len(arguments))
+    emit.call(emit.inttoptr(address, kind.as_pointer()), arguments)
+
+
+@primitive()
+def _pause(emit: Emitter) -> None:
+    if IS_X86:
+        emit.intrinsic("llvm.x86.sse2.pause", ir.VoidType())
+
+
+@inline
+def _wait_a_moment(board: Pointer) -> None:
+    for _ in range(4):
+        _pause()
+    _call(board[_YIELD])  # On a crowded machine, the thread that we wait for needs this core.
+
+
+def _lead(request: Pointer, result: int, operands: int, scratch: int) -> None:
+    """`result` and `operands` are the addresses of Python objects: an array and a tuple of them."""
+    board, function, tasks = _words_at(request[0]), request[1], request[2]
+    operand_count, field_count = request[3], request[4]
+    job = scratch + SCRATCH_BYTES
+    words, arrays = _words_at(job), _words_at(operands + _TUPLE_ITEMS)
+    words[0] = _words_at(result + _ARRAY_DATA)[0]
+    for index in range(operand_count):
+        words[1 + index] = _words_at(arrays[index] + _ARRAY_DATA)[0]
+    for index in range(field_count):
+        words[1 + operand_count + index] = request[_REQUEST_HEADER + index]
+    if tasks > 1 and _peek(board + _HELPERS) and not _swap(board + _TAKEN, 1):
+        _share(board, function, job, tasks, scratch)
+    else:
+        for task in range(tasks):
+            _call(function, job, task, scratch)
+
+
+@inline
+def _share(board: Pointer, function: int, job: int, tasks: int, scratch: int) -> None:
+    board[_FUNCTION], board[_JOB] = function, job
+    board[_LAST_LEFT], board[_HELPED] = tasks - 1, 0
+    _swap(board + _UNCLAIMED, tasks)
+    # The leader goes up and the helpers down, so a core meets the data that it wrote last time.
+    done = 0
+    while _add(board + _UNCLAIMED, -1) > 0:
+        _call(function, job, done, scratch)
+        done += 1
+    while done + _peek(board + _HELPED) < tasks:
+        _wait_a_moment(board)
+    _swap(board + _TAKEN, 0)
+
+
+def _help(board: Pointer, rank: int, scratch: int) -> None:
+    idle = 0
+    while idle < _PATIENCE and rank < _peek(board + _HELPERS):
+        # The job is read only after a claim, which keeps it on the board.
+        if _peek(board + _UNCLAIMED) > 0 and _add(board + _UNCLAIMED, -1) > 0:
+            _call(board[_FUNCTION], board[_JOB], _add(board + _LAST_LEFT, -1), scratch)
+            _add(board + _HELPED, 1)
+            idle = 0
+        else:
+            _wait_a_moment(board)
+            idle += 1
+
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self._memory = aligned(SCRATCH_BYTES + _JOB_BYTES, np.dtype(np.uint8))
+        self.address = self._memory.ctypes.data
+
+
+class Team:
+    """Runs jobs on as many threads as BLAS may use, so that one setting limits both."""
+
+    def __init__(self) -> None:
+        self._board = aligned(64, np.dtype(np.int64))
+        self._blas = ThreadpoolController().select(user_api="blas").lib_controllers[:1]
+        self._scratch = _Scratch()
+        self._code: list[Any] = []
+        self._start_afresh()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start_afresh)
+
+    def _start_afresh(self) -> None:
+        self._board[:] = 0
+        self._board[_YIELD] = _yield_address()
+        self._threads = ThreadPoolExecutor(os.cpu_count(), "workbench-loops")
+        self._awake: set[int] = set()
+        self.size = 1
+        self.follow_blas()
+
+    def follow_blas(self) -> None:
+        """Take up the present limit on BLAS's threads."""
+        if not MULTIPLIES_FAST:
+            return  # The cores belong to BLAS's threads, which spin between products.
+        cores = _usable_cores()
+        allowed = self._blas[0].get_num_threads() if self._blas else None
+        self.size = min(allowed or cores, cores)
+        self._board[_HELPERS] = self.size - 1
+
+    def request(self, function: int, tasks: int, operand_count: int, fields: bytes) -> bytes:
+        """What `run` needs to call the C function `function(job, task, scratch)` for each task.
+
+        The job is pointers to the result and to the operands, and then `fields`.
+        """
+        if not self._code:
+            self._compile()
+        header = self._board.ctypes.data, function, tasks, operand_count, len(fields) // 8
+        return struct.pack(f"{_REQUEST_HEADER}q", *header) + fields
+
+    def run(self, request: bytes, result: HostArray, operands: tuple[HostArray, ...]) -> None:
+        if len(self._awake) + 1 < self.size:
+            self._wake()
+        self._lead(request, result, operands, self._scratch.address)
+
+    def _compile(self) -> None:
+        words, word = PointerType("int64"), types.int64
+        lead = compile_function(_lead, types.void(words, word, word, word))
+        help_ = compile_function(_help, types.void(words, word, word))
+        # A call through ctypes releases the GIL.
+        address, python = ctypes.c_void_p, ctypes.py_object
+        self._lead = ctypes.CFUNCTYPE(None, ctypes.c_char_p, python, python, address)(lead.address)
+        self._help = ctypes.CFUNCTYPE(None, address, ctypes.c_int64, address)(help_.address)
+        self._code += [lead, help_]
+
+    def _wake(self) -> None:
+        for rank in set(range(self.size - 1)) - self._awake:
+            self._awake.add(rank)
+            with contextlib.suppress(RuntimeError):  # Python is exiting, or is out of threads.
+                self._threads.submit(self._serve, rank)
+
+    def _serve(self, rank: int) -> None:
+        self._help(self._board.ctypes.data, rank, self._scratch.address)
+        self._awake.discard(rank)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _yield_address() -> Any:
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
+TEAM = Team()

@@ -1,0 +1,118 @@
+"""When a node is large enough for a fast kernel, so that small models never wait for Numba.
+
+The choice depends on shapes alone. It is the same whether a model runs or is stepped through.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from workbench.ops import (
+    activations,
+    binary,
+    contraction,
+    convolution,
+    normalization,
+    pooling,
+    quantization,
+    quantized_layers,
+    reductions,
+    softmax,
+    unary,
+)
+from workbench.ops.namespace import Array
+from workbench.ops.registry import Kernel
+
+MANY_ELEMENTS = 1 << 15
+MANY_MACS = 1 << 20
+
+Test: TypeAlias = Callable[..., bool]
+
+
+def _first_is_large(x: Array, *others: Array) -> bool:
+    return bool(x.size >= MANY_ELEMENTS)
+
+
+def _erf_is_slow(x: Array, *others: Array) -> bool:
+    """NumPy lacks the function, so the portable kernel makes twenty passes."""
+    return bool(x.size >= MANY_ELEMENTS // 4)
+
+
+def _either_is_large(a: Array, b: Array) -> bool:
+    return bool(a.size >= MANY_ELEMENTS or b.size >= MANY_ELEMENTS)
+
+
+def _any_is_large(*operands: Array) -> bool:
+    return any(x.size >= MANY_ELEMENTS for x in operands)
+
+
+def conversion_is_large(x: Array, dtype: Any) -> bool:
+    """Only for conversions that NumPy makes an element at a time, or on one thread."""
+    if x.size < MANY_ELEMENTS or x.dtype == dtype or type(x) is not np.ndarray:
+        return False
+    return bool(dtype == np.float16 or x.dtype in (np.float16, np.int32))
+
+
+def _product_is_large(a: Array, b: Array, *others: Array) -> bool:
+    if a.ndim < 2 or b.ndim < 2 or a.size == 0 or b.size == 0:
+        return False
+    return bool(max(a.size * b.shape[-1], b.size * a.shape[-2]) >= MANY_MACS)
+
+
+def _gemm_is_large(a: Array, b: Array, *others: Array) -> bool:
+    """The inner dimension is a length that both have, whichever of them is transposed."""
+    shared = set(a.shape) & set(b.shape)
+    return bool(shared and a.size * b.size >= MANY_MACS * max(shared) > 0)
+
+
+def _convolution_is_large(x: Array, w: Array, *others: Array) -> bool:
+    """Strides are left out of the count. Depthwise filters are few MACs but much work."""
+    if x.ndim < 3 or x.size == 0 or w.size == 0:
+        return False
+    return bool(x.size >= MANY_ELEMENTS or x.size // x.shape[1] * w.size >= MANY_MACS)
+
+
+TESTS: dict[Kernel, Test] = {
+    **dict.fromkeys(
+        [
+            activations.clip,
+            activations.hard_sigmoid,
+            activations.hard_swish,
+            activations.leaky_relu,
+            activations.prelu,
+            activations.relu,
+            activations.sigmoid,
+            activations.swish,
+            binary.power,
+            normalization.batch_normalization,
+            normalization.group_normalization,
+            normalization.instance_normalization,
+            normalization.layer_normalization,
+            normalization.rms_normalization,
+            pooling.average_pool,
+            pooling.global_average_pool,
+            pooling.max_pool,
+            quantization.dequantize_linear,
+            quantization.dynamic_quantize_linear,
+            quantization.quantize_linear,
+            reductions.reduce_mean,
+            reductions.reduce_sum,
+            softmax.flattened_softmax,
+            softmax.softmax,
+        ],
+        _first_is_large,
+    ),
+    **dict.fromkeys(
+        [binary.add, binary.subtract, binary.multiply, binary.divide], _either_is_large
+    ),
+    activations.gelu: _erf_is_slow,
+    unary.erf: _erf_is_slow,
+    binary.where: _any_is_large,
+    contraction.matmul: _product_is_large,
+    quantized_layers.matmul_integer: _product_is_large,
+    contraction.gemm: _gemm_is_large,
+    convolution.conv: _convolution_is_large,
+    convolution.conv_transpose: _convolution_is_large,
+    quantized_layers.conv_integer: _convolution_is_large,
+}
