@@ -115,7 +115,7 @@ def _covers(terms: dict[Any, Any], others: dict[Any, Any]) -> bool:
 
 
 def _always_reaches(a: Size, b: Size) -> bool:
-    """Each Min that adds to `b` is replaced by the formula in it, which can only make `b` larger."""
+    """Each Min that adds to `b` is replaced by one of its arguments, which is no smaller."""
     excess = sympy.sympify(a - b)
     for term, factor in excess.as_coefficients_dict().items():
         if factor < 0 and term.has(sympy.Min):

@@ -59,7 +59,7 @@ class Site:
         if inherited := next((fact.gap for fact in facts if fact.gap), None):
             return inherited
         if any(fact.has_formulas for fact in facts):
-            return Gap(self.query.node, Certainty.UNKNOWN, f"{reason} sizes that dims= can give")
+            return Gap(self.query.node, Certainty.UNKNOWN, f"{reason} the sizes (try dims=)")
         return Gap(self.query.node, Certainty.DATA_DEPENDENT, f"{reason} the data")
 
 

@@ -1,9 +1,12 @@
 """Whose data can matter to a shape. Nothing else is read or computed."""
 
-from workbench.analysis.roles import READS_ONLY_SHAPES, family_of
+import functools
+
+from workbench.analysis.roles import READS_ONLY_SHAPES
 from workbench.ir import Node, Program, Value
 from workbench.ir.order import ordering
-from workbench.ops import Family
+from workbench.ops import Family, registry
+from workbench.runtime.planner import NEWEST_OPSET
 
 # For most operators the first input is data, and the others may be settings. These differ.
 _WITHOUT_SETTINGS = frozenset(
@@ -25,7 +28,6 @@ def wanted_values(program: Program) -> frozenset[Value]:
 
 def _find_wanted(program: Program) -> frozenset[Value]:
     wanted: set[Value] = set()
-    first_settings: dict[tuple[str, str], int] = {}
     for top in program.top_graphs():
         for graph in top.walk():
             if graph is not program.graph:
@@ -33,21 +35,23 @@ def _find_wanted(program: Program) -> frozenset[Value]:
             for node in reversed(ordering(graph).nodes):
                 if node.subgraphs or program.function_for(node) is not None:
                     wanted.update(node.operands)
-                    continue
-                kind = node.domain, node.op_type
-                if kind not in first_settings:
-                    first_settings[kind] = _first_setting(program, node)
-                passes_on = node.op_type not in READS_ONLY_SHAPES and not wanted.isdisjoint(
-                    node.outputs
-                )
-                wanted.update(filter(None, node.inputs[0 if passes_on else first_settings[kind] :]))
+                elif node.op_type in READS_ONLY_SHAPES or wanted.isdisjoint(node.outputs):
+                    wanted.update(filter(None, node.inputs[first_setting(node) :]))
+                else:
+                    wanted.update(node.operands)
     return frozenset(wanted)
 
 
-def _first_setting(program: Program, node: Node) -> int:
+def first_setting(node: Node) -> int:
+    """The first of the node's inputs whose data may decide its shapes or its cost."""
     if node.op_type in _ALL_SETTINGS:
         return 0
-    if node.op_type == "Dropout":
-        return 1  # Its cost depends on whether it trains.
-    is_elementwise = family_of(program, node) in (Family.UNARY, Family.BINARY)
-    return 1 << 31 if is_elementwise or node.domain or node.op_type in _WITHOUT_SETTINGS else 1
+    return 1 if not node.domain and _has_settings(node.op_type) else len(node.inputs)
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_settings(op_type: str) -> bool:
+    operator = registry().find("", op_type, NEWEST_OPSET)
+    if operator is not None and operator.family in (Family.UNARY, Family.BINARY):
+        return op_type == "Dropout"  # Its cost depends on whether it trains.
+    return op_type not in _WITHOUT_SETTINGS

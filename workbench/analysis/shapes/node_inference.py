@@ -8,6 +8,7 @@ from typing import NamedTuple
 import onnx
 
 from workbench.analysis.shapes import image_rules  # noqa: F401  # It registers its rules.
+from workbench.analysis.shapes.demand import first_setting
 from workbench.analysis.shapes.fact_rules import FACT_RULES
 from workbench.analysis.shapes.facts import NOTHING, Certainty, Fact, from_type, static_size
 from workbench.analysis.shapes.folding import SELECTING, fold
@@ -53,11 +54,11 @@ def infer_node(query: Query) -> Answer:
         return Answer(outputs)
     if not has_inference(query):
         return Answer(outputs, Certainty.UNKNOWN, "has no rule for the shapes of its outputs")
-    if _needs_numbers(query):
-        return Answer(
-            outputs, Certainty.UNKNOWN, "has no formula for its shape until dims= gives the sizes"
-        )
-    return Answer(outputs, Certainty.DATA_DEPENDENT, "gives a shape that depends on the data")
+    if _depends_on_data(query):
+        return Answer(outputs, Certainty.DATA_DEPENDENT, "gives a shape that depends on the data")
+    if any(fact.has_formulas for fact in query.operands):
+        return Answer(outputs, Certainty.UNKNOWN, "has no formula for its shape (try dims=)")
+    return Answer(outputs, Certainty.UNKNOWN, "gives a shape that ONNX's inference leaves open")
 
 
 def has_inference(query: Query) -> bool:
@@ -75,14 +76,12 @@ def describe_failure(error: Exception) -> str:
     return f"has inputs or attributes that do not fit ({detail})"
 
 
-def _needs_numbers(query: Query) -> bool:
-    """Whether formulas, and not missing data, left a shape open."""
-    if query.node.op_type in ALWAYS_DATA_DEPENDENT:
-        return False
-    settings = query.operands[query.node.op_type not in ("ConstantOfShape", "Range") :]
-    if any(fact.is_small and fact.data is None and len(fact.shape or ()) < 2 for fact in settings):
-        return False  # A list of sizes, axes or scales comes from the data.
-    return any(fact.has_formulas for fact in query.operands)
+def _depends_on_data(query: Query) -> bool:
+    """Whether it does so by nature, or reads its sizes, axes or scales from the data."""
+    settings = query.inputs[first_setting(query.node) :]
+    return query.node.op_type in ALWAYS_DATA_DEPENDENT or any(
+        fact is not None and not fact.has_all_data for fact in settings
+    )
 
 
 def _rule_for(query: Query) -> ShapeRule | None:
@@ -172,11 +171,13 @@ def _ask_onnx(query: Query) -> Sequence[Fact]:
     )
     formulas = {name: size for size, name in names.items()}
 
-    is_open = bool(names) or not all(fact.is_complete for fact in query.operands)
+    # Some of ONNX's functions compute with 0 for a size that has no number.
+    given_sizes = {size for fact in query.operands for size in fact.shape or ()}
+    doubts_zero = 0 not in given_sizes and not all(isinstance(size, int) for size in given_sizes)
 
     def size_of(dim: Dim) -> Size:
-        if dim == 0 and is_open:
-            return None  # Some of ONNX's functions compute with 0 for a size that has no number.
+        if dim == 0 and doubts_zero:
+            return None
         return formulas.get(dim) if isinstance(dim, str) else static_size(dim)
 
     return [

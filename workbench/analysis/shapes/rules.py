@@ -97,6 +97,12 @@ def same_shape(query: Query) -> Shapes:
     return [query.shape()]
 
 
+@rule("Dropout")
+def _dropout(query: Query) -> Shapes:
+    """Before opset 10, ONNX's inference forgets the mask."""
+    return [query.shape()] * 2
+
+
 def product_shape(a: Sizes, b: Sizes) -> Sizes:
     """The shape of a matrix product, as NumPy has it."""
     if not a or not b or differ(a[-1], b[-2:][0]):

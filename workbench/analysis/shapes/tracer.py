@@ -226,9 +226,7 @@ def _cause(node: Node, query: Query, answer: Answer) -> Gap | None:
     if answer.kind is not Certainty.EXACT:
         return Gap(node, answer.kind, answer.reason)
     if all(fact.has_all_data for fact in operands) and any(f.has_formulas for f in operands):
-        return Gap(
-            node, Certainty.UNKNOWN, "has no formula for its result until dims= gives the sizes"
-        )
+        return Gap(node, Certainty.UNKNOWN, "has no formula for its result (try dims=)")
     return None
 
 
