@@ -22,7 +22,7 @@ from workbench.render.html import Html
 from workbench.runtime.feeds import Inputs
 
 LAYOUT_SECONDS = 5.0
-MOST_BOXES = 1500
+MOST_BOXES = 1200
 _OPTIONS = ("dims", "shapes", "inputs", "focus", "open", "shape_arithmetic", "height")
 _PNG_DPI, _PNG_SIDE, _PNG_PIXELS = 144, 30_000, 60e6
 
@@ -110,11 +110,10 @@ class Picture:
         self.shape_arithmetic, self.outline = shown, outline(self.program, shown)
         self.focus = self.focus and self.outline.find(self.focus.id)
 
-    def follow_edits(self) -> None:
-        """Start again from the program as it is now, if its graph has been edited."""
-        if self.outline.version != self.program.graph.version:
-            self.show_shape_arithmetic(self.shape_arithmetic)
-            self.resize(self.sizes.refreshed())
+    def refresh(self) -> None:
+        """Start again from the program as it is now, after an edit."""
+        self.show_shape_arithmetic(self.shape_arithmetic)
+        self.resize(self.sizes.refreshed())
 
     def locate(self, item: Item) -> Part:
         """The part that shows `item`. Shape arithmetic is switched on if that is what it is."""

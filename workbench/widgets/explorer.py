@@ -63,7 +63,7 @@ class Explorer(Widget):
         self._picture = Picture(program, color, **options)
         self._lock = threading.RLock()  # JupyterLab's requests may come on a thread of their own.
         self._chosen = Selection(self._picture)
-        self._is_clicking = self._reads_all = False
+        self._is_telling = self._reads_all = False
         self._own_color: tuple[str, Any] | None = None
         self._marks: Marks | None = None
         self._followed: set[str] = set()
@@ -116,7 +116,7 @@ class Explorer(Widget):
     @traitlets.validate("selected")
     def _reveal(self, proposal: Any) -> str | None:
         """Unlike an observer, this also centres a selection that is set again."""
-        if not (self._is_clicking and proposal.value == self._chosen.name):
+        if not (self._is_telling and proposal.value == self._chosen.name):
             with self._changing():
                 name, program = proposal.value, self._picture.program
                 self._choose(None if name is None else search.resolve(program, name), reveal=True)
@@ -141,11 +141,7 @@ class Explorer(Widget):
     def _select(self, target: str | None, reveal: bool = False) -> None:
         with self._changing():
             self._choose(None if target is None else self._chosen.target_of(target), reveal)
-        self._is_clicking = True  # An observer may set the same name again, and must not move it.
-        try:
-            self.selected = self._chosen.name
-        finally:
-            self._is_clicking = False
+        self._tell_selection()
 
     @request
     def _toggle(self, target: str) -> None:
@@ -207,12 +203,23 @@ class Explorer(Widget):
         self._chosen.choose(target, reveal)
         self._reads_all = False
 
+    def _tell_selection(self) -> None:
+        """Update `selected`. An observer may set the same name again, which must move nothing."""
+        self._is_telling = True
+        try:
+            self.selected = self._chosen.name
+        finally:
+            self._is_telling = False
+
     # To the browser
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
         with self._lock:
-            self._picture.follow_edits()
+            if self._picture.outline.is_stale:
+                self._picture.refresh()
+                self._chosen.refresh()
+                self._tell_selection()
             yield
             self._publish()
 

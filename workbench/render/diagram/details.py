@@ -169,7 +169,7 @@ class Details:
     def _attributes(self, node: Node) -> Iterator[Html]:
         opsets = self._program.opsets_of(node.graph or self._program.graph)
         rows: list[Sequence[object]] = []
-        for name, setting in attributes_with_defaults(node, opsets).items():
+        for name, setting in sorted(attributes_with_defaults(node, opsets).items()):
             if isinstance(setting, Tensor):
                 yield _entry(name, format_type(setting.type), self._weight(setting))
             elif isinstance(setting, Graph):

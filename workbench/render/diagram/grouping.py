@@ -182,5 +182,8 @@ def _chunk(parts: list[Part]) -> Part:
     if len(parts) == 1:
         return parts[0]
     first, last = parts[0].leaves[0], parts[-1].leaves[-1]
-    name = f"Nodes {first.position:,}–{last.position:,}"
-    return Part(Kind.CHUNK, name, ("chunk", first.identity, last.identity)).adopt(parts)
+    identity = ("chunk", first.identity, last.identity)
+    if all(map(_is_port, parts)):
+        name = f"{first.name} … {last.name}"
+        return Part(Kind.CHUNK, name, identity, value=first.value).adopt(parts)
+    return Part(Kind.CHUNK, f"Nodes {first.position:,}–{last.position:,}", identity).adopt(parts)

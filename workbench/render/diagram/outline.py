@@ -29,7 +29,7 @@ class Outline:
     """Everything that a picture of the program can show. It is built in linear time."""
 
     def __init__(self, program: Program, with_shape_arithmetic: bool) -> None:
-        self.program, self.version = program, program.graph.version
+        self.program, self._versions = program, _versions(program)
         self.faults = [fault for graph in program.top_graphs() for fault in find_faults(graph)]
         self.faulty = {node for fault in self.faults for node in fault.nodes}
         self.leaves: list[Part] = []
@@ -44,6 +44,10 @@ class Outline:
         grouping.regroup(self.root, self.leaves)
         self.copies = Counter(self.root.nodes) if program.functions else Counter[Node]()
         """How many calls show each node of a function."""
+
+    @property
+    def is_stale(self) -> bool:
+        return self._versions != _versions(self.program)
 
     def find(self, id: str) -> Part | None:
         return next((part for part in self.root.walk() if part.id == id), None)
@@ -180,6 +184,10 @@ class Outline:
         leaf.position = len(self.leaves)
         self.leaves.append(leaf)
         return leaf
+
+
+def _versions(program: Program) -> list[int]:
+    return [graph.version for graph in program.top_graphs()]
 
 
 def _dispensable(program: Program) -> frozenset[Node]:

@@ -1,7 +1,8 @@
 """What is selected in a picture, and the tokens by which a browser names things."""
 
+from workbench.analysis import Layer, layers
 from workbench.errors import InputError
-from workbench.ir import Value
+from workbench.ir import Node, Value
 from workbench.render.diagram.parts import Kind, Part
 from workbench.render.diagram.search import Item, name_of
 from workbench.render.picture import Picture
@@ -40,6 +41,15 @@ class Selection:
             )
             self.reveals += 1
         self.target = target
+
+    def refresh(self) -> None:
+        """After an edit, select nothing if what was selected has been removed."""
+        subject = self.subject
+        if isinstance(subject, Node | Value) and subject.graph is None:
+            self.target = None
+        elif isinstance(subject, Layer):
+            now = (layer for layer in layers(self._picture.program) if layer.path == subject.path)
+            self.target = next(now, None)
 
     def place(self, target: Target) -> Part:
         """The part that shows `target` now, though it may come from an earlier outline."""

@@ -1,0 +1,71 @@
+"""The explorer: its first picture, opening a layer, and a large graph without names.
+
+Usage: python benchmarks/explorer.py MODELS_FOLDER
+
+Each first picture is timed in a new process, so it pays for every import and for starting Graphviz.
+The times end when the picture has been sent to the browser.
+"""
+
+import multiprocessing
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from real_models import NAMES
+
+import workbench as wb
+from workbench.analysis import layers
+
+LAYERS_TRIED = 12
+
+
+def nameless(count: int) -> wb.Model:
+    """A chain with a skip connection at every fourth node."""
+    graph = wb.Graph("nameless")
+    value = skip = graph.add_input("x", "float32", (1, 16))
+    weight = graph.add_initializer("w", np.eye(16, dtype=np.float32))
+    for _ in range(count // 4):
+        (value,) = graph.add_node("MatMul", [value, weight]).results
+        (value,) = graph.add_node("Relu", [value]).results
+        (value,) = graph.add_node("Neg", [value]).results
+        value = skip = graph.add_node("Add", [value, skip]).results[0]
+    graph.add_output(value)
+    return wb.Model(graph)
+
+
+def measure(path: Path | None) -> tuple[float, float]:
+    """Seconds to the first picture, and the most that opening one of the largest layers takes."""
+    model = wb.load(path) if path else nameless(50_000)
+    start = time.perf_counter()
+    explorer = model.show()
+    first = time.perf_counter() - start
+    largest = sorted(layers(model.program), key=lambda layer: -len(layer.nodes))[:LAYERS_TRIED]
+    slowest = 0.0
+    for layer in filter(lambda layer: layer.nodes, largest):
+        explorer = model.show()
+        start = time.perf_counter()
+        explorer.selected = layer.nodes[-1]  # This opens every layer around the node.
+        slowest = max(slowest, time.perf_counter() - start)
+        if explorer.error:
+            raise RuntimeError(explorer.error)
+        if not path:
+            break
+    return first, slowest
+
+
+def main(folder: Path) -> None:
+    cases: list[tuple[str, Path | None, int]] = [
+        *((name, folder / f"{name}.onnx", 4 if name == "piper" else 2) for name in NAMES),
+        ("50,000 nameless nodes", None, 10),
+    ]
+    print(f"{'Model':<22}{'First picture':>14}{'Target':>8}{'Opening a layer':>18}{'Target':>8}")
+    for name, path, target in cases:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            first, opening = pool.apply(measure, [path])
+        limit = "0.5 s" if path else ""
+        print(f"{name:<22}{first:>12.2f} s{target:>6} s{opening:>16.2f} s{limit:>8}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1])) if len(sys.argv) == 2 else sys.exit(__doc__)
