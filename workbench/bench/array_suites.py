@@ -32,9 +32,9 @@ class ArraySuite(Experiment):
     arrays_held: ClassVar[int]  # operands and results of the full size
     tolerance: ClassVar[float]
 
-    def __init__(self, backends: Sequence[str], sizes: Sequence[int] = SIZES) -> None:
+    def __init__(self, backends: Sequence[str], sizes: Sequence[int] | None) -> None:
         self.backends = backends
-        self.grid = [{"size": size} for size in sizes]
+        self.grid = [{"size": size} for size in sizes or SIZES]
         self.design = Design(
             self.name, self.title, "backend", tuple(backends), backends[0], self.unit
         )

@@ -12,9 +12,10 @@ from workbench.bench.machine import blas_threads, physical_cores
 from workbench.bench.timer import Task, measure
 from workbench.ops.memory import available_host_bytes
 
-_BUDGET = 0.1
+_BUDGET = 0.08
 _HOST_COPY_BYTES = 128 << 20  # Source and target together exceed nearly any cache.
 _DEVICE_COPY_BYTES = 400_000_000
+_DEVICE_SIDE = 4096
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,10 @@ def measure_ceilings(backend: str = "numpy") -> Ceilings:
     device = get_backend("numpy" if backend == ONNXRUNTIME else backend)
     threads = physical_cores() if backend == ONNXRUNTIME else blas_threads()
     if device.is_device:
-        return Ceilings(_product_rate(backend, 4096), _device_copy_rate(device))
-    return Ceilings(_product_rate(backend, 1024 if threads < 8 else 2048), _copy_rate(threads))
+        return Ceilings(_product_rate(backend, _DEVICE_SIDE), _device_copy_rate(device))
+    # Many threads need a large product, and on a busy machine only a short one runs undisturbed.
+    sides = (384, 1024 if threads < 8 else 2048)
+    return Ceilings(max(_product_rate(backend, side) for side in sides), _copy_rate(threads))
 
 
 def _best_rate(work: float, task: Task) -> float:
@@ -47,8 +50,14 @@ def _best_rate(work: float, task: Task) -> float:
 
 
 def _product_rate(backend: str, side: int) -> float:
-    matrix = np.random.default_rng(0).random((side, side), dtype=np.float32)
-    return _best_rate(2 * side**3, kernel_task(backend, "MatMul", [matrix, matrix.copy()]))
+    """That of the library itself: a user's slow MatMul must not lower the ceiling."""
+    operands = list(np.random.default_rng(0).random((2, side, side), dtype=np.float32))
+    if backend == ONNXRUNTIME:
+        return _best_rate(2 * side**3, kernel_task(backend, "MatMul", operands))
+    device = get_backend(backend)
+    with device.running():
+        product = functools.partial(device.xp.matmul, *map(device.upload, operands))
+    return _best_rate(2 * side**3, Task(product, backend=device))
 
 
 def _copy_rate(threads: int) -> float:

@@ -65,7 +65,9 @@ def write_bytes(path: PathLike, data: bytes) -> None:
 def read_result(path: PathLike) -> Record:
     """The content of a results file, of a format and a version that are known here."""
     try:
-        data = json.loads(Path(path).expanduser().read_bytes())
+        data = json.loads(
+            Path(path).expanduser().read_bytes(), parse_constant=int
+        )  # int refuses NaN.
     except OSError as error:
         raise LoadError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (ValueError, RecursionError):

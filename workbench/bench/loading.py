@@ -1,14 +1,16 @@
 """Open saved results."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from workbench.bench import files
+from workbench.bench.point_tables import dimensions
 from workbench.bench.profile_comparison import ProfileComparison
 from workbench.bench.profiles import Profile
-from workbench.bench.timings import Timings, dimensions, overlay
+from workbench.bench.timings import Timings
 from workbench.errors import InputError, LoadError, listing
 
 
@@ -29,7 +31,7 @@ def load_results(path: files.PathLike, *more_paths: files.PathLike) -> Any:
     timings = [result for result in results if isinstance(result, Timings)]
     if len(timings) == len(results):
         _check_alike(names, timings)
-        return overlay(dict(zip(names, timings, strict=True)))
+        return _overlaid(names, timings)
     match results:
         case [Profile() as first, Profile() as second]:
             return ProfileComparison(first, second, (names[0], names[1]))
@@ -54,6 +56,22 @@ def _short_names(paths: Sequence[files.PathLike]) -> list[str]:
         if len(set(names)) == len(names):
             return names
     return [f"{path.stem} {number}" for number, path in enumerate(resolved, 1)]
+
+
+def _overlaid(sources: Sequence[str], results: Sequence[Timings]) -> Timings:
+    """Speed-up is reckoned against the baseline of the first."""
+    points, remarks, series = [], [], []
+    for source, timings in zip(sources, results, strict=True):
+        series += [f"{name} ({source})" for name in timings.design.series]
+        remarks += [f"{source}: {remark}" for remark in timings.remarks]
+        points += [dataclasses.replace(p, series=f"{p.series} ({source})") for p in timings.points]
+    design = dataclasses.replace(
+        results[0].design,
+        title="; ".join(dict.fromkeys(timings.design.title for timings in results)),
+        series=tuple(series),
+        baseline=f"{results[0].design.baseline} ({sources[0]})",
+    )
+    return Timings(design, points, remarks)
 
 
 def _check_alike(names: Sequence[str], results: Sequence[Timings]) -> None:

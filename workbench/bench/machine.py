@@ -48,6 +48,12 @@ def hardware_line(machine: Machine) -> str:
     return "; ".join([*map(str, dict.fromkeys(filter(None, devices))), cpu, f"threads: {threads}"])
 
 
+def checked_machine(record: Any) -> Machine:
+    """A record from a file. One that cannot be shown fails now, and not later in a chart."""
+    hardware_line(record)
+    return dict(record)
+
+
 def usable_cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1

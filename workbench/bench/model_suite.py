@@ -1,5 +1,6 @@
 """`models`: every model of a folder on the workbench, ONNX Runtime and `onnx.reference`."""
 
+import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from workbench import io, runtime
 from workbench.backends import ONNXRUNTIME, get_backend, onnxruntime
-from workbench.bench.experiment import Experiment, Skipped, Trial, describe_failure
+from workbench.bench.experiment import Experiment, Trial
 from workbench.bench.files import PathLike
 from workbench.bench.machine import Machine, blas_threads
 from workbench.bench.points import Design
@@ -32,7 +33,7 @@ class Models(Experiment):
         self.grid = [{"model": path.stem} for path in sorted(self._folder.glob("*.onnx"))]
         if not self.grid:
             raise InputError(f"There is no .onnx file in {folder}.")
-        rivals = [ONNXRUNTIME] * onnxruntime.is_installed()
+        rivals = [ONNXRUNTIME] if onnxruntime.is_installed() else []
         self.backends = tuple(dict.fromkeys([*backends, *rivals]))
         series = (*self.backends, _REFERENCE)
         baseline = ONNXRUNTIME if ONNXRUNTIME in series else _REFERENCE
@@ -56,12 +57,7 @@ class Models(Experiment):
         return program, {value.name: data for value, data in feeds.items()}
 
     def trial(self, series: str, prepared: tuple[Program, dict[str, Any]]) -> Trial:
-        try:
-            task = _task(series, *prepared)
-            task.call()
-        except Exception as error:
-            raise Skipped(describe_failure(error)) from None
-        return Trial(task)
+        return Trial(_task(series, *prepared))
 
 
 def _standard_inputs(graph: Graph) -> dict[str, Any]:
@@ -90,5 +86,4 @@ def _reference_run(program: Program, feeds: dict[str, Any]) -> Callable[[], Any]
     from onnx.reference import ReferenceEvaluator
 
     evaluator = ReferenceEvaluator(io.to_proto(program, sort=True))
-    copies = {name: data.copy() for name, data in feeds.items()}  # Ours are read-only.
-    return lambda: evaluator.run(None, copies)
+    return functools.partial(evaluator.run, None, copy.deepcopy(feeds))  # Ours are read-only.

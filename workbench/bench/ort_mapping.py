@@ -8,6 +8,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
@@ -100,20 +101,24 @@ class _Grouping:
 
     def _ends(self, kernel: onnx.NodeProto) -> list[Value]:
         """The values of the model that the kernel gives."""
-        ends = list(filter(None, map(self._tagged.value_in, kernel.output)))
-        namesake = self._tagged.node_in(kernel.name)
-        # An If with a constant condition is replaced by a branch, which takes its outputs.
-        ends_a_branch = any(value.producer and value.producer.subgraphs for value in ends)
-        if ends_a_branch and namesake is not None and not namesake.subgraphs:
-            return namesake.results
-        if ends:
-            return ends
+        if ends := list(filter(None, map(self._tagged.value_in, kernel.output))):
+            return [_inside_branch(kernel, value) for value in ends]
         if (value := self._tagged.value_in(kernel.name)) is not None:
             return [_after_blocked_kernel(kernel, value)]
+        namesake = self._tagged.node_in(kernel.name)
         if namesake is not None and namesake.results:
             first, *others = namesake.results
             return [_after_named_kernel(kernel, namesake, first), *others]
         return []
+
+
+def _inside_branch(kernel: onnx.NodeProto, value: Value) -> Value:
+    """An If with a constant condition is replaced by a branch, whose kernels are named for it."""
+    choice, branch = value.producer, re.search("(then|else)_branch", kernel.name)
+    if choice is None or branch is None or choice.op_type != "If" or kernel.op_type == "If":
+        return value
+    inner: Value = choice.attributes[branch[0]].outputs[choice.outputs.index(value)]
+    return inner
 
 
 def _after_blocked_kernel(kernel: onnx.NodeProto, value: Value) -> Value:

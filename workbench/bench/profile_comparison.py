@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from workbench import hooks
 from workbench.bench.files import Record
-from workbench.bench.text import aligned, format_figure, one_line
+from workbench.bench.text import Cells, format_figure, report
 from workbench.units import format_seconds
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from workbench.bench.profiles import Profile
 
+_LISTED = 10
 _COLUMNS = ["first_seconds", "second_seconds", "difference_seconds", "speedup"]
 
 
@@ -75,25 +76,25 @@ class ProfileComparison:
         figure: Figure = hooks.render("profile_charts").paired_bars(self, by, top, depth)
         return figure
 
-    def cells(self, top: int = 10) -> tuple[list[str], list[list[str]], range]:
-        """The header, the rows and the numeric columns of the table that people read."""
-        rows = [
-            [
-                record["op"],
-                *("" if record[c] is None else format_seconds(record[c]) for c in _COLUMNS[:2]),
-                f"{format_figure(record['speedup'])}×" if record["speedup"] else "",
-            ]
-            for record in self.records("op")[:top]
-        ]
-        return ["op", *self.names, "speed-up"], rows, range(1, 4)
-
     def __str__(self) -> str:
-        return f"{one_line(self.summary, 600)}\n\n{aligned(*self.cells())}"
+        return report([self.summary], differences_by_op(self), [], [])
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
         return str(hooks.render("profile").comparison_html(self))
+
+
+def differences_by_op(pair: ProfileComparison) -> Cells:
+    rows = [
+        [
+            record["op"],
+            *("" if record[c] is None else format_seconds(record[c]) for c in _COLUMNS[:2]),
+            f"{format_figure(record['speedup'])}×" if record["speedup"] else "",
+        ]
+        for record in pair.records("op")[:_LISTED]
+    ]
+    return Cells(["op", *pair.names, "speed-up"], rows, range(1, 4))
 
 
 def _telling_names(first: Profile, second: Profile) -> tuple[str, str]:

@@ -13,6 +13,7 @@ import onnx
 from workbench import io
 from workbench.bench import files
 from workbench.bench.ceilings import Ceilings
+from workbench.bench.machine import checked_machine
 from workbench.bench.profile_data import Kernel, NodeInfo, ProfileData, Span
 from workbench.bench.timer import Measurement
 from workbench.errors import LoadError
@@ -27,7 +28,7 @@ _CONVERTERS: dict[Any, Callable[[Any], Any]] = {
     float | None: lambda number: None if number is None else float(number),
     tuple[str, ...]: lambda names: tuple(map(str, names)),
 }
-_field_types = functools.cache(typing.get_type_hints)
+_field_types: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def to_dict(data: ProfileData, graph: str) -> files.Record:
@@ -57,7 +58,7 @@ def from_dict(record: files.Record) -> ProfileData:
         input_shapes={name: tuple(shape) for name, shape in record["input_shapes"].items()},
         total=Measurement.from_dict(record["total"]),
         runs=int(record["runs"]),
-        machine=dict(record["machine"]),
+        machine=checked_machine(record["machine"]),
         ceilings=_typed(Ceilings, record["ceilings"]),
         nodes=tuple(_typed(NodeInfo, node) for node in record["nodes"]),
         kernels=tuple(_typed(Kernel, kernel) for kernel in record["kernels"]),

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 
 from workbench.backends import ONNXRUNTIME
 from workbench.bench.bounds import COMPUTE, MEMORY, OVERHEAD, bound_of
+from workbench.bench.files import Record
 from workbench.bench.profile_data import Kernel, ProfileData, rate
 from workbench.bench.profile_rows import FOLDED, FUSED, NO_NODE, Row, unmapped_name
-from workbench.bench.text import counted, format_figure, one_line
+from workbench.bench.text import Cells, counted, format_figure, one_line
+from workbench.bench.timer import QUIETER
 from workbench.units import format_bytes, format_seconds
 
+_LISTED = 10
 _DOMINANT = 3
 _ENOUGH = 0.8  # No more nodes are named once this share of the time is explained.
 
@@ -25,17 +28,14 @@ def summarize(data: ProfileData, rows: Sequence[Row]) -> list[str]:
         if explained < _ENOUGH * whole:
             sentences.append(_describe_kernel(kernel, data, rows, whole))
             explained += kernel.seconds
-    return [*sentences, *filter(None, [_rewrites(data, rows, whole), _fallbacks(data)])]
+    return list(filter(None, [*sentences, _rewrites(data, rows, whole), _fallbacks(data)]))
 
 
 def caveats(data: ProfileData) -> list[str]:
     """Reasons not to take the figures at face value."""
     notes = []
     if doubt := data.total.doubt:
-        notes.append(
-            f"The total is not one to conclude from ({doubt}). "
-            "Stop other work on the machine, or give a larger budget."
-        )
+        notes.append(f"Do not conclude from the total ({doubt}). {QUIETER}")
     ratio = sum(kernel.seconds for kernel in data.kernels) / data.total.median
     if not 0.8 <= ratio <= 1.2 and data.kernels:
         cause = (
@@ -47,16 +47,32 @@ def caveats(data: ProfileData) -> list[str]:
     return notes
 
 
-def title_of(kernel: Kernel, rows: Sequence[Row]) -> str:
+def slowest_cells(by_node: Sequence[Record]) -> Cells:
+    rows = [
+        [
+            record["node"],
+            record["op"],
+            format_seconds(record["seconds"]),
+            f"{record['share']:.1%}",
+            format_figure(record["gflop_per_second"]),
+            format_figure(record["gb_per_second"]),
+            record["bound"],
+        ]
+        for record in by_node[:_LISTED]
+        if record["calls"]
+    ]
+    return Cells(["node", "op", "time", "share", "GFLOP/s", "GB/s", "bound by"], rows, range(2, 6))
+
+
+def _subject(kernel: Kernel, rows: Sequence[Row]) -> str:
     """A kernel goes by the member that has most of its time."""
     members = [row for row in rows if row.name in kernel.members]
     if not members:
         return f"{one_line(unmapped_name(kernel))}, which belongs to no node,"
     lead = max(members, key=lambda row: row.seconds)
-    others = ", ".join(dict.fromkeys(one_line(row.op) for row in members if row is not lead))
-    return f"{one_line(lead.op)} '{one_line(lead.name)}'" + (
-        f", fused with {others}," * bool(others)
-    )
+    subject = f"{one_line(lead.op)} '{one_line(lead.name)}'"
+    others = list(dict.fromkeys(one_line(row.op) for row in members if row is not lead))
+    return f"{subject}, fused with {_listed(others)}," if others else subject
 
 
 def _where_time_goes(data: ProfileData, rows: Sequence[Row], whole: float) -> str:
@@ -68,14 +84,17 @@ def _where_time_goes(data: ProfileData, rows: Sequence[Row], whole: float) -> st
         by_bound[bound_of(kernel, data.ceilings).kind] += kernel.seconds
     ops = [f"{one_line(op)} ({share:.0%})" for op, share in _largest(by_op, whole, 0.05)[:3]]
     bounds = [f"{kind} for {share:.0%}" for kind, share in _largest(by_bound, whole, 0.005) if kind]
-    sentences = [f"By operator, the time goes to {_listed(ops)}."] * bool(ops)
-    return " ".join(sentences + [f"The limit is {_listed(bounds)} of the time."] * bool(bounds))
+    sentences = [
+        f"By operator, the time goes to {_listed(ops)}." if ops else "",
+        f"The limit is {_listed(bounds)} of the time." if bounds else "",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _describe_kernel(kernel: Kernel, data: ProfileData, rows: Sequence[Row], whole: float) -> str:
-    calls = f" in {kernel.calls:,} calls" * (kernel.calls > 1)
+    calls = f" in {kernel.calls:,} calls" if kernel.calls > 1 else ""
     opening = (
-        f"{title_of(kernel, rows)} takes {format_seconds(kernel.seconds)}{calls} "
+        f"{_subject(kernel, rows)} takes {format_seconds(kernel.seconds)}{calls} "
         f"({kernel.seconds / whole:.0%})"
     )
     kind, reached = bound_of(kernel, data.ceilings)
@@ -84,7 +103,7 @@ def _describe_kernel(kernel: Kernel, data: ProfileData, rows: Sequence[Row], who
     if kind == OVERHEAD:
         return f"{opening}: bound by overhead, at {reached:.1%} of what the hardware allows."
     amount, unit = {COMPUTE: (kernel.flops, "GFLOP/s"), MEMORY: (kernel.bytes, "GB/s")}[kind]
-    cached = " (its data is in cache)" * (kind == MEMORY and reached > 1.1)
+    cached = " (its data is in cache)" if kind == MEMORY and reached > 1.1 else ""
     speed = f"{format_figure(rate(amount, kernel.seconds))} {unit}"
     return f"{opening}: bound by {kind}, at {speed}, {reached:.0%} of the ceiling{cached}."
 
@@ -93,7 +112,7 @@ def _rewrites(data: ProfileData, rows: Sequence[Row], whole: float) -> str:
     counts = Counter(row.status for row in rows)
     if data.backend != ONNXRUNTIME:
         folded = f"{counted(counts[FOLDED], 'constant node')} ran once, before the clock started."
-        return folded * bool(counts[FOLDED])
+        return folded if counts[FOLDED] else ""
     fusions = sum(len(kernel.members) > 1 for kernel in data.kernels)
     mapped = 1 - sum(row.seconds for row in rows if row.status == NO_NODE) / whole
     return (

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench import analysis
 from workbench.backends import ONNXRUNTIME, get_backend
-from workbench.bench.ceilings import measure_ceilings
+from workbench.bench.ceilings import Ceilings, measure_ceilings
 from workbench.bench.kernel_work import Work
 from workbench.bench.machine import describe_machine
 from workbench.bench.ort_profiler import record_onnxruntime
@@ -29,23 +29,30 @@ def profile(
 ) -> Profile:
     """See `Model.profile`."""
     budget, feeds = checked_budget(budget), by_name(program.graph, inputs)
+    ceilings = measure_ceilings(backend)  # First, so that Ctrl-C later on leaves a whole profile.
     with progress_bar("profile") as advance_to:
         if backend == ONNXRUNTIME:
             recording = record_onnxruntime(program, feeds, budget, advance_to)
         else:
             recording = record_steps(program, feeds, get_backend(backend), budget, seed, advance_to)
-    return Profile(_digest(program, feeds, backend, recording), program.copy())
+    return Profile(_digest(program, feeds, backend, recording, ceilings), program.copy())
 
 
 def _digest(
-    program: Program, feeds: Mapping[str, Any], backend: str, recording: Recording
+    program: Program,
+    feeds: Mapping[str, Any],
+    backend: str,
+    recording: Recording,
+    ceilings: Ceilings,
 ) -> ProfileData:
     runs = sorted(recording.runs, key=lambda run: sum(event.own_seconds for event in run))
     typical = runs[len(runs) // 2]
     calls = Counter(event.unit for event in typical)
     work = Work(program, feeds, calls)
     numbers = {unit: index for index, unit in enumerate(calls)}
-    cut = f"The timeline has the first {_LONGEST_TIMELINE:,} of {len(typical):,} kernel calls."
+    notes = [*recording.notes, *work.notes]
+    if len(typical) > _LONGEST_TIMELINE:
+        notes.append(f"The timeline has the first {_LONGEST_TIMELINE:,} of {len(typical):,} calls.")
     return ProfileData(
         model=program.name,
         backend=backend,
@@ -53,14 +60,14 @@ def _digest(
         total=recording.total,
         runs=len(runs),
         machine=describe_machine([backend]),
-        ceilings=measure_ceilings(backend),
+        ceilings=ceilings,
         nodes=_nodes(program, recording, work),
         kernels=_kernels(program, numbers, runs, typical, work),
         timeline=tuple(
             Span(numbers[event.unit], event.start, event.seconds)
             for event in typical[:_LONGEST_TIMELINE]
         ),
-        notes=(*recording.notes, *work.notes, *[cut] * (len(typical) > _LONGEST_TIMELINE)),
+        notes=tuple(notes),
     )
 
 

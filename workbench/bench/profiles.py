@@ -13,7 +13,7 @@ from workbench.bench.machine import Machine, hardware_line
 from workbench.bench.profile_comparison import ProfileComparison
 from workbench.bench.profile_data import ProfileData
 from workbench.bench.profile_rows import COLUMNS, NO_NODE, Row
-from workbench.bench.text import aligned, format_figure, one_line
+from workbench.bench.text import report
 from workbench.errors import InputError
 from workbench.ir import Program
 from workbench.units import format_seconds
@@ -159,31 +159,10 @@ class Profile:
 
     # Showing
 
-    def cells(self, top: int = 10) -> tuple[list[str], list[list[str]], range]:
-        """The header, the rows and the numeric columns of the table that people read."""
-        rows = [
-            [
-                record["node"],
-                record["op"],
-                format_seconds(record["seconds"]),
-                f"{record['share']:.1%}",
-                format_figure(record["gflop_per_second"]),
-                format_figure(record["gb_per_second"]),
-                record["bound"],
-            ]
-            for record in self.records()[:top]
-            if record["calls"]
-        ]
-        return ["node", "op", "time", "share", "GFLOP/s", "GB/s", "bound by"], rows, range(2, 6)
-
     def __str__(self) -> str:
-        heading = [
-            f"{self.data.model} on {self.backend}: {format_seconds(self.total_seconds)} a run",
-            hardware_line(self.machine),
-        ]
-        remarks = [*self.summary, *(f"Note: {note}" for note in self.notes)]
-        parts = ["\n".join(one_line(line, 600) for line in lines) for lines in (heading, remarks)]
-        return "\n\n".join([parts[0], aligned(*self.cells()), parts[1]])
+        total = f"{self.data.model} on {self.backend}: {format_seconds(self.total_seconds)} a run"
+        table = profile_summary.slowest_cells(self.records())
+        return report([total, hardware_line(self.machine)], table, self.summary, self.notes)
 
     __repr__ = __str__
 

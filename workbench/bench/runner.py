@@ -15,9 +15,10 @@ from workbench.bench.experiment import (
     measure_place,
     open_backends,
 )
+from workbench.bench.live import LiveTimings
 from workbench.bench.progress import progress_bar
 from workbench.bench.timer import checked_budget
-from workbench.bench.timings import LiveTimings, Timings
+from workbench.bench.timings import Timings
 from workbench.errors import ExecutionError, InputError, WorkbenchError
 
 _POLL_SECONDS = 0.1

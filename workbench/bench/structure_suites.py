@@ -1,9 +1,10 @@
 """`remove_node` and `extract_subtree`: edits whose time should not grow with the structure."""
 
+import functools
 import importlib
 import importlib.util
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,20 @@ from workbench.ir.buffer_tree import BufferTree
 
 _OURS, _ONNX_IR = "workbench", "onnx-ir"
 _ALL, _ONE = "all in order", "one from a fresh copy"
+_SINGLE_CALLS = 7  # One short call is a noisy sample, so these take more, whatever the budget.
+_NODE_COUNTS = (10_000, 20_000)
 _FAN_OUTS = {1: (4, 8, 32, 64, 128, 256, 512), 2: (4, 8, 32, 64, 128)}
 
 
 class RemoveNode(Experiment):
     """A size is the number of Identity nodes that read the one input."""
 
-    def __init__(self, sizes: Sequence[int] = (10_000, 20_000)) -> None:
-        self.grid = [{"remove": case, "size": size} for case in (_ALL, _ONE) for size in sizes]
+    def __init__(self, sizes: Sequence[int] | None) -> None:
+        self.grid = [
+            {"remove": case, "size": size}
+            for case in (_ALL, _ONE)
+            for size in sizes or _NODE_COUNTS
+        ]
         series = (_OURS, _ONNX_IR) if importlib.util.find_spec("onnx_ir") else (_OURS,)
         title = "remove_node: one input that feeds many Identity nodes"
         self.design = Design("remove_node", title, "library", series, series[-1], "nodes")
@@ -31,19 +38,19 @@ class RemoveNode(Experiment):
         size = prepared["size"]
         fresh = _our_fan(size) if series == _OURS else _onnx_ir_fan(size)
         if prepared["remove"] == _ALL:
-            return Trial(Task(_remove_all, fresh), work=size)
+            return Trial(Task(_remove, fresh), work=size)
 
-        def fresh_with_middle() -> tuple[Callable[[Any], None], Any, Any]:
-            remove, nodes = fresh()
-            return remove, nodes[size // 2], nodes
+        def fresh_with_middle() -> _Fan:
+            fan = fresh()
+            return fan._replace(doomed=[fan.doomed[size // 2]])
 
-        return Trial(Task(lambda fan: fan[0](fan[1]), fresh_with_middle, fewest_samples=7))
+        return Trial(Task(_remove, fresh_with_middle, fewest_samples=_SINGLE_CALLS))
 
 
 class ExtractSubtree(Experiment):
     """A size is a fan-out."""
 
-    def __init__(self, sizes: Sequence[int] | None = None) -> None:
+    def __init__(self, sizes: Sequence[int] | None) -> None:
         self.grid = [
             {"depth": depth, "fan_out": fan_out}
             for depth, fan_outs in _FAN_OUTS.items()
@@ -56,14 +63,16 @@ class ExtractSubtree(Experiment):
         buffers = _nested_buffers(prepared["depth"], prepared["fan_out"])
         middle = prepared["fan_out"] // 2
 
-        def fresh() -> tuple[BufferTree, list[BufferTree]]:
-            tree = BufferTree(buffers)
+        def fresh() -> list[BufferTree]:
+            trees = [BufferTree(buffers)]
             # Building a large tree pushes the code of `take` out of the processor's caches.
             BufferTree(_nested_buffers(1, 1)).take(0)
-            return tree, []
+            return trees
 
-        # The subtree outlives the clock, as freeing it is no part of taking it.
-        return Trial(Task(lambda t: t[1].append(t[0].take(middle)), fresh, fewest_samples=7))
+        def take(trees: list[BufferTree]) -> None:
+            trees.append(trees[0].take(middle))  # Kept, as freeing it is no part of taking it.
+
+        return Trial(Task(take, fresh, fewest_samples=_SINGLE_CALLS))
 
 
 def _nested_buffers(depth: int, fan_out: int) -> Any:
@@ -72,13 +81,16 @@ def _nested_buffers(depth: int, fan_out: int) -> Any:
     return tuple(_nested_buffers(depth - 1, fan_out) for _ in range(fan_out))
 
 
-_Fan = tuple[Callable[[Any], None], list[Any]]
-"""The function that removes a node from a graph, and that graph's nodes."""
+class _Fan(NamedTuple):
+    """A fresh graph's way of removing a node, and the nodes to remove."""
+
+    remove: Callable[[Any], None]
+    doomed: list[Any]
 
 
-def _remove_all(fan: _Fan) -> None:
-    remove, nodes = fan
-    for node in nodes:
+def _remove(fan: _Fan) -> None:
+    remove, doomed = fan
+    for node in doomed:
         remove(node)
 
 
@@ -90,7 +102,7 @@ def _our_fan(size: int) -> Callable[[], _Fan]:
 
     def fresh() -> _Fan:
         copy = graph.copy()
-        return (lambda node: copy.remove_node(node)), list(copy.nodes)
+        return _Fan(copy.remove_node, list(copy.nodes))
 
     return fresh
 
@@ -103,6 +115,6 @@ def _onnx_ir_fan(size: int) -> Callable[[], _Fan]:
         nodes = [ir.Node("", "Identity", [hub]) for _ in range(size)]
         graph = ir.Graph([hub], [], nodes=nodes)
         # Only with `safe` does it check for uses and detach the inputs, as ours always does.
-        return (lambda node: graph.remove(node, safe=True)), nodes
+        return _Fan(functools.partial(graph.remove, safe=True), nodes)
 
     return fresh

@@ -63,12 +63,12 @@ def _suite(
         return Models(backends, folder)
     if folder is not None:
         raise InputError(f"The benchmark {name!r} takes no folder. Only 'models' does.")
-    given = [] if sizes is None else [_checked_sizes(sizes)]
+    given = None if sizes is None else _checked_sizes(sizes)
     if name in ARRAY_SUITES:
-        return ARRAY_SUITES[name](backends, *given)
+        return ARRAY_SUITES[name](backends, given)
     if backends != ("numpy",):
         raise InputError(f"The benchmark {name!r} runs no kernel, so it takes no backends.")
-    return _STRUCTURE_SUITES[name](*given)
+    return _STRUCTURE_SUITES[name](given)
 
 
 def _checked_sizes(sizes: Any) -> list[int]:

@@ -23,6 +23,8 @@ ROUNDS = 5
 NOISY_SPREAD = 0.25
 """Quartiles further apart than this share of the median are too noisy to conclude from."""
 
+QUIETER = "Stop other work on the machine, or give a larger budget."
+
 _FEWEST_SAMPLES = 3
 _MOST_SAMPLES = 400
 _SHORTEST_SAMPLE = 50e-6  # Reading the clock takes about a thousandth of this.
@@ -110,7 +112,7 @@ class Sampler:
         with self.task.backend.running() if self.task.backend else nullcontext():
             if not self._is_warm:
                 self._warm_up()
-            elif rewarm and self.samples[-1] < self.budget / ROUNDS:
+            elif rewarm and self.measurement.median < self.budget / ROUNDS:
                 self._time(1)  # A rival has had the caches, and our threads are asleep.
             while self.is_due(share):
                 start = clock()
@@ -120,14 +122,18 @@ class Sampler:
     def _warm_up(self) -> None:
         """The first call plans, compiles and uploads. Later ones find how many make a sample."""
         self._time(1)
-        if self.task.setup is None:
-            target = max(_SHORTEST_SAMPLE, self.budget / _MOST_SAMPLES)
-            # Ask twice, so that one stall does not pass for a slow call.
-            while (seconds := self._time(self.calls_per_sample)) < target or (
-                seconds < self.budget / ROUNDS and self._time(self.calls_per_sample) < target
-            ):
-                self.calls_per_sample *= 2
         self._is_warm = True
+        if self.task.setup is not None:
+            return
+        target = max(_SHORTEST_SAMPLE, self.budget / _MOST_SAMPLES)
+        if (seconds := self._time(1)) > max(target, self.budget / ROUNDS):
+            self.samples.append(seconds)  # too dear to throw away
+            self._spent = seconds
+            return
+        # Ask twice, so that one stall does not pass for a slow call.
+        while min(seconds, self._time(self.calls_per_sample)) < target:
+            self.calls_per_sample *= 2
+            seconds = self._time(self.calls_per_sample)
 
     def _time(self, calls: int) -> float:
         call, backend = self.task.call, self.task.backend

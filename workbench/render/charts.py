@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
-from matplotlib import ticker
+from matplotlib import rcsetup, ticker
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
@@ -39,7 +39,7 @@ _STYLE: Any = {
     "axes.labelcolor": INK,
     "axes.labelsize": 9,
     "axes.linewidth": 0.6,
-    "axes.prop_cycle": matplotlib.cycler(color=SERIES),
+    "axes.prop_cycle": rcsetup.cycler(color=SERIES),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",

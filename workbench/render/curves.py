@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from workbench.bench.point_tables import dimensions, with_speedups
 from workbench.bench.points import Point, Setting, format_place
 from workbench.bench.published import LABEL, published_points
-from workbench.bench.timings import Timings, dimensions, speedups
+from workbench.bench.timings import Timings
 from workbench.errors import InputError, unknown_name
 from workbench.render.charts import SERIES
 
@@ -59,9 +60,8 @@ def curves_of(timings: Timings, metric: str, x: str | None, published: bool) -> 
     extra = published_points(design.name) if published else []
     if published and not extra:
         raise InputError("There are published figures only for elementwise, reduction and dot.")
-    shown = [*points, *extra]
     groups: dict[tuple[str, str], list[Dot]] = defaultdict(list)
-    for point, gain in zip(shown, speedups(shown, design.baseline), strict=True):
+    for point, gain in with_speedups([*points, *extra], design.baseline):
         dots = groups[point.series, format_place({name: point.at.get(name) for name in others})]
         if metric != "speedup" or gain is not None:
             dots.append(_dot(point, point.at.get(x or ""), metric, gain or 0.0))

@@ -1,8 +1,9 @@
 """Static HTML for a profile, and for two side by side."""
 
 from workbench.bench.machine import hardware_line
-from workbench.bench.profile_comparison import ProfileComparison
+from workbench.bench.profile_comparison import ProfileComparison, differences_by_op
 from workbench.bench.profile_data import rate
+from workbench.bench.profile_summary import slowest_cells
 from workbench.bench.profiles import Profile
 from workbench.bench.text import format_figure
 from workbench.render import html
@@ -10,11 +11,12 @@ from workbench.units import format_seconds
 
 
 def profile_html(profile: Profile) -> str:
-    header, rows, _ = profile.cells()
-    seconds = [record["seconds"] for record in profile.records()[: len(rows)]]
+    records = profile.records()
+    header, rows, _ = slowest_cells(records)
+    seconds = [record["seconds"] for record in records]
     cells = [
         [html.code(name, 56), op, html.bar(time / (seconds[0] or 1)), *figures]
-        for (name, op, *figures), time in zip(rows, seconds, strict=True)
+        for (name, op, *figures), time in zip(rows, seconds, strict=False)
     ]
     return html.card(
         title(profile),
@@ -52,6 +54,6 @@ def comparison_html(pair: ProfileComparison) -> str:
     return html.card(
         " and ".join(pair.names),
         html.facts({name: format_seconds(each.total_seconds) for name, each in profiles.items()}),
-        html.table(*pair.cells()),
+        html.table(*differences_by_op(pair)),
         html.tag("div", pair.summary),
     )

@@ -106,7 +106,7 @@ class ProfileBars:
     def _figures(self, record: Record) -> str:
         if not record["calls"]:
             return ""
-        calls = f" in {record['calls']:,} calls" * (record["calls"] > 1)
+        calls = f" in {record['calls']:,} calls" if record["calls"] > 1 else ""
         parts = [f"{format_seconds(record['seconds'])} ({record['share']:.1%}){calls}"]
         if record["flops"]:
             speed = format_figure(record["gflop_per_second"]) or "?"
@@ -114,7 +114,9 @@ class ProfileBars:
         if record["bytes"]:
             speed = format_figure(record["gb_per_second"]) or "?"
             parts.append(f"{format_bytes(record['bytes'])} at {speed} GB/s")
-        return " · ".join(parts + [f"bound by {record['bound']}"] * bool(record["bound"]))
+        if record["bound"]:
+            parts.append(f"bound by {record['bound']}")
+        return " · ".join(parts)
 
     def _fate(self, record: Record) -> str:
         if record["status"] == FUSED:

@@ -16,6 +16,7 @@ from workbench.units import format_seconds
 
 BOUND_COLOURS = {COMPUTE: SERIES[0], MEMORY: SERIES[1], OVERHEAD: SERIES[4], "": SERIES[-1]}
 
+_NAME_LENGTH = 56
 _NOUNS = {"node": "nodes", "op": "operators", "layer": "layers", "kernel": "kernels"}
 
 
@@ -23,10 +24,10 @@ def bars(profile: Profile, by: str, top: int, depth: int | None) -> Figure:
     records = sorted(profile.records(by, depth=depth), key=lambda record: -record["seconds"])
     timed = [record for record in records if record["seconds"]]
     shown, rest = timed[: _checked_top(top)], timed[top:]
-    with chart(7.5, 1.35 + 0.24 * max(len(shown), 2), grid="x") as (figure, axes):
+    with chart(8.5, 1.35 + 0.24 * max(len(shown), 2), grid="x") as (figure, axes):
         colours = [BOUND_COLOURS[record.get("bound", COMPUTE)] for record in shown]
         drawn = axes.barh(range(len(shown)), [r["seconds"] for r in shown], 0.7, color=colours)
-        values = [f"{format_seconds(r['seconds'])}  {r['share']:.1%}" for r in shown]
+        values = [f"{format_seconds(r['seconds'])} ({r['share']:.1%})" for r in shown]
         axes.bar_label(drawn, values, padding=4, fontsize=8, color=MUTED)
         _finish(axes, [_label(record, by) for record in shown])
         if rest:
@@ -43,13 +44,13 @@ def paired_bars(pair: ProfileComparison, by: str, top: int, depth: int | None) -
 
     records = sorted(pair.records(by, depth=depth), key=lambda record: -max(times(record)))
     shown = [record for record in records[: _checked_top(top)] if any(times(record))]
-    with chart(7.5, 1.35 + 0.36 * max(len(shown), 2), grid="x") as (figure, axes):
+    with chart(8.5, 1.35 + 0.36 * max(len(shown), 2), grid="x") as (figure, axes):
         for side, shift in enumerate((-0.2, 0.2)):
             seconds = [times(record)[side] for record in shown]
             rows = [row + shift for row in range(len(shown))]
             drawn = axes.barh(rows, seconds, 0.38, color=SERIES[side])
             axes.bar_label(drawn, map(format_seconds, seconds), padding=4, fontsize=8, color=MUTED)
-        _finish(axes, [plain(record[by], 44) for record in shown])
+        _finish(axes, [plain(record[by], _NAME_LENGTH) for record in shown])
         _set_title(figure, pair.summary)
         handles = [Patch(color=colour) for colour in SERIES[:2]]
         figure.legend(handles, [*map(plain, pair.names)], loc="outside lower center", ncols=2)
@@ -70,19 +71,19 @@ def bound_legend(figure: Figure, kinds: Iterable[str]) -> None:
 
 
 def _set_title(figure: Figure, text: str) -> None:
-    figure.suptitle(plain(text, 84), x=0.01, ha="left", fontsize=10, fontweight="bold")
+    figure.suptitle(plain(text, 96), x=0.01, ha="left", fontsize=10, fontweight="bold")
 
 
 def _label(record: Record, by: str) -> str:
     name, op = record[by], record.get("op", "")
-    return plain(name if op.lower() in name.lower() else f"{name} ({op})", 44)
+    return plain(name if op.lower() in name.lower() else f"{name} ({op})", _NAME_LENGTH)
 
 
 def _finish(axes: Any, labels: Sequence[str]) -> None:
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
-    axes.set_xlim(0, axes.get_xlim()[1] * 1.22)  # room for the figures
+    axes.set_xlim(0, axes.get_xlim()[1] * 1.3)  # room for the figures
     axes.locator_params(axis="x", nbins=6)
     axes.set_xlabel("time in one run")
     format_axis(axes.xaxis, format_seconds)

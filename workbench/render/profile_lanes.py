@@ -65,7 +65,7 @@ class Lanes:
         names = kernel.members or (unmapped_name(kernel),)
         lead = max((self._rows[name] for name in names), key=lambda row: row.seconds)
         colour = BOUND_COLOURS[bound_of(kernel, self._profile.ceilings).kind]
-        kind = kernel.op + f", {len(names)} fused nodes" * (len(names) > 1)
+        kind = f"{kernel.op}, {len(names)} fused nodes" if len(names) > 1 else kernel.op
         return Item(lead.name, kernel.op, printable(kind, 60), colour, names, lead.layer)
 
     def _kernel_lanes(self) -> list[list[tuple[int, float, float]]]:

@@ -1,5 +1,6 @@
 """The roofline: each kernel's speed against the limits of its machine."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,11 +14,12 @@ from workbench.render.charts import INK, MUTED, PAPER, chart, format_axis, plain
 from workbench.render.profile_charts import BOUND_COLOURS, bound_legend, set_title
 from workbench.units import format_bytes
 
-_NAMED = 3
+_LISTED = 3
 
 
 class _Dot(NamedTuple):
     name: str
+    op: str
     x: float
     y: float
     share: float
@@ -25,7 +27,10 @@ class _Dot(NamedTuple):
 
 
 def roofline(profile: Profile) -> Figure:
-    """Kernels without arithmetic have no place on it, so they get a panel of their own."""
+    """Kernels without arithmetic have no place on it, so they get a panel of their own.
+
+    Views, and kernels whose work is unknown, are left out.
+    """
     timed = sorted((k for k in profile.data.kernels if k.seconds), key=lambda k: -k.seconds)
     whole = sum(kernel.seconds for kernel in timed)
     seconds = {row.name: row.seconds for row in profile.rows}
@@ -36,19 +41,21 @@ def roofline(profile: Profile) -> Figure:
             rest = kernel.seconds / whole, bound_of(kernel, profile.ceilings).kind
             if kernel.flops:
                 speed = kernel.flops / kernel.seconds / 1e9
-                computing.append(_Dot(name, kernel.flops / kernel.bytes, speed, *rest))
+                computing.append(_Dot(name, kernel.op, kernel.flops / kernel.bytes, speed, *rest))
             else:
-                moving.append(_Dot(name, kernel.bytes, kernel.bytes / kernel.seconds / 1e9, *rest))
+                moving.append(
+                    _Dot(name, kernel.op, kernel.bytes, kernel.bytes / kernel.seconds / 1e9, *rest)
+                )
     layout: dict[str, Any] = {"ncols": 2, "width_ratios": [3, 1]} if moving else {}
     with chart(8.5 if moving else 7.5, 4.6, **layout) as (figure, _):
         _draw_roof(figure.axes[0], computing, profile.ceilings)
         if moving:
             _draw_movement(figure.axes[1], moving, profile.ceilings)
         set_title(figure, profile)
-        remark = "A dot's area shows its time."
+        remark = "Area shows time. Dots above the slope ran from cache."
         if left_out := len(timed) - len(computing) - len(moving):
             share = max(0.0, 1 - sum(dot.share for dot in (*computing, *moving)))
-            remark += f" Not drawn, with no known work: {counted(left_out, 'kernel')}, {share:.0%}."
+            remark += f" Left out: {counted(left_out, 'kernel')} ({share:.0%})."
         figure.axes[0].set_title(remark, fontsize=8, fontweight="normal", color=MUTED)
         bound_legend(figure, (dot.bound for dot in (*computing, *moving)))
     return figure
@@ -60,25 +67,42 @@ def _draw_roof(axes: Any, dots: Sequence[_Dot], ceilings: Ceilings) -> None:
     left, right = min(xs) / 2, max(xs) * 2
     axes.plot([left, ceilings.ridge, right], [left * bandwidth, peak, peak], color=INK, lw=1.2)
     _scatter(axes, dots)
-    floor = min([left * bandwidth, *(dot.y for dot in dots)]) / 2
+    floor = min([left * bandwidth, *(dot.y for dot in dots)]) / 4
     axes.set(xlim=(left, right), ylim=(floor, max([peak, *(dot.y for dot in dots)]) * 4))
     axes.set(xlabel="arithmetic intensity (FLOPs per byte)", ylabel="GFLOP/s")
     _caption(axes, f"float32 product: {format_figure(peak)} GFLOP/s", (right, peak), "right")
     middle = (left * ceilings.ridge) ** 0.5
     _caption(axes, f"copy: {format_figure(bandwidth)} GB/s", (middle, middle * bandwidth), "right")
-    _name_slowest(axes, dots[:_NAMED])
+    _name_slowest(axes, dots)
     for axis in (axes.xaxis, axes.yaxis):
         format_axis(axis, _format_number)
 
 
 def _name_slowest(axes: Any, dots: Sequence[_Dot]) -> None:
-    """In the corner of high intensity and low speed, where few kernels are."""
-    line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "relpos": (1, 0.5), "shrinkB": 3}
-    for rank, dot in enumerate(dots):
-        place = 0.97 - 0.04 * rank, 0.05 + 0.07 * rank
-        label = f"{plain(dot.name, 40)}  {dot.share:.0%}"
-        options = {"ha": "right", "va": "center", "fontsize": 8, "arrowprops": line}
-        axes.annotate(label, (dot.x, dot.y), place, textcoords="axes fraction", **options)
+    """Operators are named beside their dots. Nodes are listed in the corner where few dots are."""
+    named: list[_Dot] = []
+    for dot in dots:
+        if dot.share > 0.01 and not any(_are_close(dot, other) for other in named):
+            named.append(dot)
+            offset = 0, -math.sqrt(_area(dot, dots[0].share)) / 2 - 3
+            style = {"ha": "center", "va": "top", "fontsize": 8, "zorder": 4}
+            axes.annotate(
+                plain(dot.op, 24), (dot.x, dot.y), offset, textcoords="offset points", **style
+            )
+    lines = [f"{plain(dot.name, 56)} ({dot.share:.0%})" for dot in dots[:_LISTED]]
+    style = {"ha": "right", "va": "bottom", "fontsize": 8, "color": MUTED, "linespacing": 1.4}
+    if lines:
+        axes.text(0.99, 0.02, "\n".join(["Slowest:", *lines]), transform=axes.transAxes, **style)
+
+
+def _are_close(one: _Dot, other: _Dot) -> bool:
+    """Whether a label for one would repeat or cover that of the other."""
+    across, up = abs(math.log10(one.x / other.x)), abs(math.log10(one.y / other.y))
+    return one.op == other.op or (across < 0.6 and up < 0.3)
+
+
+def _area(dot: _Dot, largest_share: float) -> float:
+    return 8 + 220 * dot.share / max(largest_share, 0.05)
 
 
 def _draw_movement(axes: Any, dots: Sequence[_Dot], ceilings: Ceilings) -> None:
@@ -100,7 +124,7 @@ def _scatter(axes: Any, dots: Sequence[_Dot]) -> None:
     axes.scatter(
         [dot.x for dot in dots],
         [dot.y for dot in dots],
-        [8 + 220 * dot.share / max(largest, 0.05) for dot in dots],
+        [_area(dot, largest) for dot in dots],
         [BOUND_COLOURS[dot.bound] for dot in dots],
         alpha=0.7,
         edgecolors=PAPER,

@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from workbench.bench import point_tables
 from workbench.bench.machine import hardware_line
 from workbench.bench.points import Design, format_setting
 from workbench.bench.text import format_figure
@@ -48,31 +49,25 @@ def draw(
             axes.set_axis_off()
             return figure
         if curves.is_numeric:
-            _draw_curves(axes, shown, curves.x or "", sorted(places))  # type: ignore[type-var]
+            _draw_curves(axes, shown, curves.x or "", places)
         else:
             _draw_rows(axes, shown, places)
         _label_metric(axes, "y" if curves.is_numeric else "x", curves.metric, timings.design)
         if legend:
-            handles = [Line2D([], [], **_style(c, line=curves.is_numeric)) for c in shown.values()]
-            labels = [plain(curve.label, 60) for curve in shown.values()]
-            columns = max(1, min(4, 100 // (8 + max(map(len, labels)))))
-            figure.legend(
-                handles, labels, loc="outside lower center", ncols=columns, handlelength=3
-            )
+            _add_legend(figure, list(shown.values()), line=curves.is_numeric)
     return figure
 
 
 def timings_html(timings: Timings) -> str:
-    header, rows, numeric = timings.cells()
-    for row in rows:
-        row[-1] = html.note(row[-1])
-    rest = len(rows) - _MOST_ROWS
+    header, rows, numeric = point_tables.cells(timings.design, timings.points)
+    shown = [[*figures, html.note(doubt)] for *figures, doubt in rows[:_MOST_ROWS]]
+    rest = len(rows) - len(shown)
     return html.card(
         timings.design.title,
         *map(html.note, dict.fromkeys(map(hardware_line, timings.machines))),
-        html.table(header, rows[:_MOST_ROWS], numeric) if rows else "Nothing has been measured.",
-        *[html.note(f"And {rest:,} more rows, which table() has.")] * (rest > 0),
-        *[html.note("Still running. show() fills in as it goes.")] * timings.running,
+        html.table(header, shown, numeric) if rows else html.note("Nothing has been measured."),
+        rest > 0 and html.note(f"And {rest:,} more rows, which table() has."),
+        timings.running and html.note("Still running. show() fills in as it goes."),
         remarks_html(timings),
     )
 
@@ -98,7 +93,17 @@ def _style(curve: Curve, *, line: bool = True) -> dict[str, Any]:
     return style if line else {**style, "linestyle": "none"}
 
 
+def _add_legend(figure: Figure, curves: list[Curve], *, line: bool) -> None:
+    handles = [Line2D([], [], **_style(curve, line=line)) for curve in curves]
+    labels = [plain(curve.label, 60) for curve in curves]
+    widths = [len(label) + 9 for label in labels]  # in characters, of which a line has about 105
+    rows = 1 if sum(widths) < 105 else math.ceil(len(labels) / max(1, 105 // max(widths)))
+    columns = math.ceil(len(labels) / rows)
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, handlelength=3)
+
+
 def _draw_curves(axes: Any, curves: dict[int, Curve], name: str, places: list[Any]) -> None:
+    places = sorted(places)
     for number, curve in curves.items():
         dots = sorted(curve.dots, key=lambda dot: float(dot.x or 0))
         xs = [dot.x for dot in dots]
@@ -144,7 +149,7 @@ def _label_metric(axes: Any, side: str, metric: str, design: Design) -> None:
     if metric == "speedup":
         (axes.axhline if side == "y" else axes.axvline)(1, color=MUTED, linewidth=0.8, zorder=1)
     low, high = getattr(axes, f"get_{side}lim")()
-    if (stretch := math.sqrt(4 * low / high)) > 1:  # A narrow range would make noise look large.
+    if (stretch := math.sqrt(5 * low / high)) > 1:  # A narrow range would make noise look large.
         axes.set(**{f"{side}lim": (low / stretch, high * stretch)})
     format_axis(getattr(axes, f"{side}axis"), format)
 

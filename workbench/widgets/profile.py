@@ -51,11 +51,10 @@ class ProfileView(ipywidgets.VBox):  # type: ignore[misc]
         return name
 
     def _follow(self, change: Any) -> None:
-        if change.owner is self.explorer and change.new not in self._in_graph:
-            # An input or an output has no time, and an unmapped kernel is not in the graph.
-            self.selected = None if self.selected in self._in_graph else self.selected
-        else:
+        if change.owner is not self.explorer or change.new in self._in_graph:
             self.selected = change.new
+        elif change.new is not None or self.selected in self._in_graph:
+            self.selected = None  # An input or an output has no time.
 
     @traitlets.observe("selected")
     def _spread(self, change: Any) -> None:

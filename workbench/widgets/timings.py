@@ -6,7 +6,7 @@ from typing import Any
 import traitlets
 
 from workbench.bench.points import format_place
-from workbench.bench.published import published_points
+from workbench.bench.published import LABEL, published_points
 from workbench.bench.text import counted, format_figure
 from workbench.bench.timings import Timings
 from workbench.render import timings as drawing
@@ -87,7 +87,9 @@ class TimingsChart(Widget):
                     for index, dot in enumerate(curve.dots)
                 },
                 "published": self.published if published_points(timings.design.name) else None,
-                "progress": f"{counted(len(timings.points), 'point')} so far" * timings.running,
+                "progress": f"{counted(len(timings.points), 'point')} so far"
+                if timings.running
+                else "",
                 "remarks": drawing.remarks_html(timings),
             }
 
@@ -111,8 +113,8 @@ class TimingsChart(Widget):
             point.series,
             format_place(point.at),
             f"{median}, {format_figure(point.throughput)} {design.unit}/s",
-            gain * (self.metric == "speedup"),
-            f"quartiles {low} to {high}, from {count} samples" * (count > 1),
-            point.measurement.doubt * bool(point.machine),  # A published figure has no samples.
+            self.metric == "speedup" and point.series != design.baseline and gain,
+            count > 1 and f"quartiles {low} to {high}, from {count} samples",
+            point.series != LABEL and point.measurement.doubt,
         ]
         return [printable(line, 100) for line in lines if line]

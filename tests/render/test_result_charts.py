@@ -1,0 +1,162 @@
+"""Charts and static HTML of benchmarks and profiles."""
+
+import re
+import sys
+import warnings
+from xml.etree import ElementTree
+
+import pytest
+from matplotlib.figure import Figure
+
+import workbench as wb
+from tests.support.results import AWKWARD, MACHINE, around, dot_timings, made_up_profile
+from workbench.bench import Timings
+from workbench.bench.points import Design, Point
+from workbench.errors import InputError
+from workbench.render.charts import INK, chart, figure_to_svg, plain
+
+
+def dots(figure, curve):
+    lines = figure.axes[0].lines
+    return [tuple(x.get_xydata()[0]) for x in lines if f"{x.get_gid()}".startswith(f"dot-{curve}-")]
+
+
+def texts(figure):
+    root = ElementTree.fromstring(figure_to_svg(figure))
+    return [element.text for element in root.iter() if element.tag.endswith("text")]
+
+
+def sweep_of(*places):
+    points = [Point("f", at, around(1.0), 1, MACHINE) for at in places]
+    return Timings(Design("sweep", "f", "function", ("f",), "f"), points)
+
+
+@pytest.mark.parametrize(
+    ("metric", "value", "label"),
+    [
+        ("time", 0.005, "time of one call"),
+        ("throughput", 40, "throughput (GFLOP/s)"),
+        ("speedup", 4, "speed-up over numpy"),
+    ],
+)
+def test_curves_are_log_log_with_labelled_axes(metric, value, label):
+    figure = dot_timings().plot(metric)
+    (axes,) = figure.axes
+    assert isinstance(figure, Figure)
+    assert (axes.get_xscale(), axes.get_yscale()) == ("log", "log")
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("size", label)
+    assert dots(figure, 1)[-1] == pytest.approx((10**6, value))
+
+
+def test_the_band_lies_between_the_quartiles_and_ticks_have_units():
+    figure = dot_timings().plot()
+    corners = figure.axes[0].collections[0].get_paths()[0].vertices
+    assert sorted({y for x, y in corners if x == 10**6}) == pytest.approx([0.019, 0.021])
+    assert {"1 ms", "10⁶", "numpy", "cupy"} <= set(texts(figure))
+
+
+def test_published_figures_are_per_call_labelled_and_never_in_the_table():
+    timings = dot_timings()
+    figure = timings.plot(published=True)
+    assert dots(figure, 2)[-1] == pytest.approx((10**8, 0.245101 / 3))
+    assert "Cumo on a V100 (published, not measured)" in texts(figure)
+    assert set(timings.table()["backend"]) == {"numpy", "cupy"}
+    added = wb.benchmark("elementwise", sizes=[10], budget=0).plot("throughput", published=True)
+    assert dots(added, 1)[-1] == pytest.approx((10**8, 1.2 / (0.449699 / 100)))
+
+
+def test_the_finest_dimension_is_the_axis_and_the_others_make_curves():
+    timings = sweep_of(*({"n": n, "k": k, "fixed": 5} for n in (1, 2, 4) for k in (8, 16)))
+    assert timings.plot().axes[0].get_xlabel() == "n"
+    assert [text.get_text() for text in timings.plot().legends[0].texts] == ["k=8", "k=16"]
+    assert [x for x, _ in dots(timings.plot(x="k"), 0)] == [8, 16]
+
+
+@pytest.mark.parametrize(
+    ("places", "shown"),
+    [
+        ([], "Nothing to show yet"),
+        ([{}], "1 s"),
+        ([{"n": 7}], "7"),
+        ([{"n": 0}, {"n": 5}], "0"),
+        ([{"model": "vit"}, {"model": "piper"}], "piper"),
+    ],
+)
+def test_any_grid_can_be_drawn(places, shown):
+    with warnings.catch_warnings(action="error"):
+        assert shown in texts(sweep_of(*places).plot())
+
+
+def test_bars_are_the_slowest_first_and_say_what_is_left_out():
+    (axes,) = made_up_profile().plot(top=2).axes
+    assert [bar.get_width() for bar in axes.patches] == pytest.approx([0.0045, 0.003])
+    assert axes.get_yticklabels()[0].get_text() == "/body/dense/MatMul"
+    assert axes.get_xlabel() == "time in one run; 2 more nodes take 25%"
+
+
+def test_two_profiles_get_a_pair_of_bars_for_each_row():
+    (axes,) = made_up_profile().compare(made_up_profile(scale=2)).plot(top=1).axes
+    assert [bar.get_width() for bar in axes.patches] == pytest.approx([0.0045, 0.009])
+
+
+def test_the_roofline_has_each_kernel_below_the_ceilings_of_its_own_machine():
+    (axes,) = made_up_profile().roofline().axes
+    slope, ridge, end = axes.lines[0].get_xydata().tolist()
+    assert (slope[1] / slope[0], *ridge, end[1]) == pytest.approx((10, 10, 100, 100))
+    assert axes.collections[0].get_offsets().ravel().tolist() == pytest.approx(
+        [75, 50, 1 / 15, 1 / 3]
+    )
+    assert "Left out: 1 kernel (10%)" in axes.get_title("left")
+
+
+def test_every_chart_of_a_real_profile_can_be_drawn():
+    profile = wb.example("transformer").profile(budget=0)
+    with warnings.catch_warnings(action="error"):
+        assert "Without arithmetic" in texts(profile.roofline())
+        for by in ("op", "layer", "kernel"):
+            assert any(text.startswith("transformer on numpy") for text in texts(profile.plot(by)))
+
+
+def test_names_stay_text_in_charts_and_in_html():
+    profile, timings = made_up_profile(softmax=AWKWARD), dot_timings((AWKWARD, "_private"))
+    pair = profile.compare(profile)
+    for figure in profile.plot(), profile.roofline(), pair.plot("node"), timings.plot("speedup"):
+        assert any(AWKWARD.replace("\n", " ") in text for text in texts(figure))
+    assert "_private" in texts(timings.plot())
+    for result in profile, timings:
+        assert "&lt;img" in result._repr_html_()
+        assert "<img" not in result._repr_html_()
+    assert "within the noise" in pair._repr_html_()
+
+
+def test_a_figure_shows_itself_and_leaves_no_state_behind():
+    import matplotlib
+
+    before = dict(matplotlib.rcParams)
+    assert dot_timings().plot()._repr_svg_().startswith("<svg")
+    assert dict(matplotlib.rcParams) == before
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    assert pyplot is None or pyplot.get_fignums() == []
+
+
+def test_a_themed_svg_follows_jupyterlab_and_styles_nothing_around_it():
+    with chart() as (figure, axes):
+        axes.set_title(plain(f'style="fill: {INK}"'))
+    svg = figure_to_svg(figure, themed=True)
+    assert "var(--jp-ui-font-color1" in svg
+    assert f'style="fill: {INK}"</text>' in svg.replace("&quot;", '"')
+    assert not re.search("<style", svg)
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda: dot_timings().plot("latency"), "no metric named"),
+        (lambda: dot_timings().plot(x="n"), "no dimension named"),
+        (lambda: sweep_of({}).plot(published=True), "only for elementwise"),
+        (lambda: made_up_profile().plot(top=0), "number of bars"),
+    ],
+)
+def test_bad_arguments_are_named(draw, message):
+    with pytest.raises(InputError, match=message):
+        draw()
