@@ -284,7 +284,7 @@ class _Writer:
         )
 
     def _schema_kind(self, owner: Node | str, name: str) -> int:
-        schema = schema_of(owner, self.opsets) if isinstance(owner, Node) else None
+        schema: Any = schema_of(owner, self.opsets) if isinstance(owner, Node) else None
         declared = schema.attributes.get(name) if schema else None
         return 0 if declared is None else int(declared.type.value)
 

@@ -23,6 +23,8 @@ _ONLY_EVER_GAINED_TYPES = ("Constant", "Identity", "If", "Loop", "Scan")
 # In these opsets, no operator changed its meaning without changing its signature.
 _PLAIN_VERSIONS = range(12, 17)
 _SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
+_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
+_RESIZE_OPTIONS_OF_18 = {"antialias": 0, "axes": None, "keep_aspect_ratio_policy": "stretch"}
 _INT64_MAX = 2**63 - 1
 
 
@@ -93,6 +95,26 @@ def _scale_each_channel(node: Node, types: Types) -> None:
         node.set_input(slot, _constant(node, np.repeat(tensor.numpy(), channels // tensor.size)))
 
 
+def _drop_resize_options(node: Node, types: Types) -> None:
+    for name, default in _RESIZE_OPTIONS_OF_18.items():
+        if node.attributes.pop(name, default) != default:
+            raise ConversionError(node, f"its attribute {name!r} came with opset 18")
+
+
+def _input_to_attribute(node: Node, types: Types) -> None:
+    """The axes of a reduction or a squeeze, and the sizes of a Split, began as attributes."""
+    name = "split" if node.op_type == "Split" else "axes"
+    tensors = [constant_of(value) for value in node.operands[1:]]
+    if None in tensors:
+        raise ConversionError(node, f"its input {name!r} is not a constant. Try simplify() first")
+    numbers = [number for tensor in filter(None, tensors) for number in tensor.numpy().flat]
+    if node.attributes.pop("noop_with_empty_axes", 0) and not numbers:
+        raise ConversionError(node, "it reduces over no axes")
+    node.inputs = node.inputs[:1]
+    if numbers:
+        node.attributes[name] = numbers
+
+
 def _slice_shape(node: Node, types: Types) -> None:
     start, end = node.attributes.pop("start", 0), node.attributes.pop("end", _INT64_MAX)
     if (start, end) != (0, _INT64_MAX):
@@ -158,6 +180,8 @@ _UP: dict[tuple[str, int], Rule] = {
 }
 _DOWN: dict[tuple[str, int], Rule] = {
     **{(name, 13): _move_axis_last for name in _SOFTMAXES},
+    **{(name, 13): _input_to_attribute for name in ("ReduceSum", "Split", "Squeeze", "Unsqueeze")},
+    **{(f"Reduce{name}", 18): _input_to_attribute for name in _REDUCTIONS},
     ("BatchNormalization", 14): _drop_training_mode,
     ("Constant", 11): _use_tensor_value,
     ("Constant", 12): _use_tensor_value,
@@ -166,6 +190,7 @@ _DOWN: dict[tuple[str, int], Rule] = {
     ("QuantizeLinear", 13): _drop_quantization_axis,
     ("Reshape", 14): _drop_allowzero,
     ("Resize", 13): _fill_resize_inputs,
+    ("Resize", 18): _drop_resize_options,
     ("Scan", 9): _refuse_scan,
     ("Shape", 15): _slice_shape,
     ("Split", 18): _spell_out_split,
