@@ -60,6 +60,7 @@ class Model:
 
     @property
     def name(self) -> str:
+        """The stem of its file, or the name of its graph."""
         return self.program.name
 
     @property
@@ -74,6 +75,7 @@ class Model:
 
     @property
     def output_names(self) -> list[str]:
+        """The outputs that a run gives, in order."""
         return [value.name for value in self.graph.outputs]
 
     @property

@@ -55,14 +55,17 @@ class Graph:
 
     @property
     def inputs(self) -> tuple[Value, ...]:
+        """The inputs, with the initializers that a run may override."""
         return tuple(self._inputs)
 
     @property
     def outputs(self) -> tuple[Value, ...]:
+        """The results, in order."""
         return tuple(self._outputs)
 
     @property
     def initializers(self) -> tuple[Value, ...]:
+        """The values that hold a weight."""
         return tuple(self._initializers)
 
     @property

@@ -45,6 +45,7 @@ class Node:
 
     @property
     def name(self) -> str:
+        """A label for people, which may be empty or repeated."""
         return self._name
 
     @name.setter
@@ -54,6 +55,7 @@ class Node:
 
     @property
     def op_type(self) -> str:
+        """The operator, such as "MatMul". Assign to it to swap the operator."""
         return self._op_type
 
     @op_type.setter
@@ -100,6 +102,7 @@ class Node:
 
     @property
     def outputs(self) -> tuple[Value | None, ...]:
+        """The values that the node defines, with None for each that is skipped."""
         return self._outputs
 
     @property
@@ -114,6 +117,7 @@ class Node:
 
     @property
     def subgraphs(self) -> tuple[Graph, ...]:
+        """The graphs among its attributes, such as the branches of an If."""
         return self._subgraphs
 
     @property

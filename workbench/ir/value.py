@@ -53,6 +53,7 @@ class Value:
 
     @property
     def name(self) -> str:
+        """What files, `outputs=` and the debugger call the value."""
         return self._name
 
     @name.setter
@@ -64,6 +65,7 @@ class Value:
 
     @property
     def type(self) -> ValueType | None:
+        """The declared type, or None."""
         return self._type
 
     @type.setter
@@ -73,10 +75,12 @@ class Value:
 
     @property
     def dtype(self) -> DType | None:
+        """The declared element type of a tensor, or None."""
         return self._type.dtype if isinstance(self._type, TensorType) else None
 
     @property
     def shape(self) -> Shape | None:
+        """The declared sizes of a tensor: numbers, names and None."""
         return self._type.shape if isinstance(self._type, TensorType) else None
 
     @property
@@ -96,6 +100,7 @@ class Value:
 
     @property
     def producer(self) -> Node | None:
+        """The node that defines the value. None for an input or an initializer."""
         return self._producer
 
     @property
@@ -110,10 +115,12 @@ class Value:
 
     @property
     def is_input(self) -> bool:
+        """Whether it is an input of its graph."""
         return self._graph is not None and self in self._graph._inputs
 
     @property
     def is_output(self) -> bool:
+        """Whether it is an output of its graph."""
         return self._output_count > 0
 
     @property

@@ -1,0 +1,128 @@
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command line in an empty folder, and gives its status, output and complaints."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_the_module_runs_as_a_command():
+    printed = subprocess.check_output([sys.executable, "-m", "workbench", "--version"], text=True)
+    assert printed.split() == ["workbench", wb.__version__]
+
+
+@pytest.mark.parametrize(
+    "command", ["lab", "analyze", "draw", "run", "profile", "compare", "bench", "doctor"]
+)
+def test_every_command_has_help(run, command):
+    assert command in run("--help")[1]
+    status, out, _ = run(f"{command} --help")
+    assert (status, out.split()[:3]) == (0, ["usage:", "workbench", command])
+
+
+def test_analyze(run):
+    macs = 2 * (8 * 8 * 8 * 9 + 16 * 4 * 4 * 72 + 64 * 10)
+    assert "47.36K" in run("analyze example:digits --dim batch=2")[1]
+    assert str(macs) in json.dumps(
+        json.loads(run("analyze example:digits --dim batch=2 --json")[1])
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "sign"), [("a.svg", b"<svg"), ("a.png", b"PNG"), ("a.dot", b"digraph")]
+)
+def test_draw(run, tmp_path, name, sign):
+    assert run(f"draw example:digits --color flops -o {name}")[0] == 0
+    assert sign in (tmp_path / name).read_bytes()[:400]
+
+
+def test_run_reads_and_writes_npz_files(run):
+    wb.parse("g (float[N] x) => (float[N] file) { file = Log(x) }").save("log.onnx")
+    np.savez("in.npz", x=[1, -1])
+    status, out, _ = run("run log.onnx --inputs in.npz -o out.npz")
+    assert (status, out) == (0, "'file': float32[2]  min 0  max 0  mean 0  std 0  1 NaN\n")
+    with np.load("out.npz") as saved:
+        np.testing.assert_array_equal(saved["file"], [0, np.nan])
+    assert json.loads(run("run log.onnx --inputs in.npz --json")[1])["outputs"]["file"]["nans"] == 1
+
+
+def test_profile(run, tmp_path):
+    status, out, _ = run("profile example:chain --budget 0 --csv --save p.json --trace t.json")
+    assert (status, [row[0] for row in csv.reader(out.splitlines())][1:]) == (
+        0,
+        ["double", "shift", "relu"],
+    )
+    assert wb.load_results("p.json").backend == "numpy"
+    assert json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+
+
+def test_compare_exits_with_1_on_a_difference(run):
+    other = wb.example("chain")
+    other.graph.value("one").tensor = np.float32(1.5)
+    other.save("other.onnx")
+    assert run("compare example:chain onnxruntime")[0] == 0
+    status, out, _ = run("compare example:chain other.onnx")
+    assert status == 1
+    assert "shift" in out
+    assert json.loads(run("compare example:chain other.onnx --json")[1])["agrees"] is False
+
+
+@pytest.mark.parametrize(
+    "suite", ["elementwise", "reduction", "dot", "remove_node", "extract_subtree"]
+)
+def test_bench(run, suite):
+    size = 8 if suite == "extract_subtree" else "1e3"
+    status, out, _ = run(f"bench {suite} --size {size} --budget 0 --csv")
+    assert status == 0
+    assert float(next(csv.DictReader(out.splitlines()))["seconds"]) > 0
+
+
+def test_doctor(run, tmp_path):
+    assert run("doctor --json report.json")[0] == 0
+    checks = json.loads((tmp_path / "report.json").read_text())["checks"]
+    working = {check["name"] for check in checks if check["status"] == "ok"}
+    assert {"backend numpy", "backend onnxruntime", "Graphviz", "onnx"} <= working
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "COMMAND"),
+        ("analyze absent.onnx", "absent.onnx"),
+        ("analyze example:digits --dim bach=1", "'batch'"),
+        ("analyze example:digits --dim batch", "NAME=N"),
+        ("analyze example:digits --dim batch=1.5", "whole number"),
+        ("analyze example:digits --fast", "--fast"),
+        ("draw example:digits -o picture.bmp", ".svg"),
+        ("draw example:digits -o absent/picture.svg", "absent"),
+        ("run example:digits --backend tpu", "'numpy'"),
+        ("run example:digits --inputs x.npz --dim batch=1", "not both"),
+        ("compare example:digits absent.onnx", "absent.onnx"),
+        ("bench speed", "'dot'"),
+        ("doctor --gpu --backend numpy", "not a GPU"),
+        ("lab absent.onnx", "absent.onnx"),
+    ],
+)
+def test_a_mistake_is_one_line_and_exits_with_2(run, line, cause):
+    status, out, complaint = run(line)
+    assert (status, out, complaint.count("\n")) == (2, "", 1)
+    assert cause in complaint
