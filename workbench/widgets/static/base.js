@@ -35,6 +35,11 @@ class Link {
     this.#model = model;
     this.#root = el;
     el.classList.add("wb", "tex2jax_ignore", "mathjax_ignore");
+    // To JupyterLab, plain keys are commands: D twice would delete the cell.
+    el.addEventListener("keydown", (event) => {
+      const isShortcut = event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter");
+      if (!isShortcut) event.stopPropagation();
+    });
     const banner = h("div", { class: "wb-error", role: "alert", title: "Click to dismiss" });
     banner.onclick = () => (banner.hidden = true);
     el.append(banner);

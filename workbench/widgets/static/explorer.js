@@ -64,7 +64,6 @@ class ExplorerView {
     const footer = h("div", { class: "wb-footer" }, this.#trail, this.#legend);
     const frame = h("div", { class: "wb-window" }, toolbar, h("div", { class: "wb-split" }, this.#stage, this.#panel), footer);
     el.classList.add("wb-explorer");
-    el.dataset.lmSuppressShortcuts = "true"; // Or else JupyterLab takes the keys for its cells.
     el.append(frame);
     this.#listen();
 
