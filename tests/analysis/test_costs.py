@@ -56,9 +56,11 @@ def test_a_lookup_reads_only_the_rows_that_it_gives():
 def test_attention_shows_its_quadratic_term():
     model = wb.parse("""
         g (float[n, 16] q) => (float[n, 16] y) {
-            k = Transpose(q)  scores = MatMul(q, k)  weights = Softmax(scores)  y = MatMul(weights, q)
+            k = Transpose(q)  scores = MatMul(q, k)
+            weights = Softmax(scores)  y = MatMul(weights, q)
         }""")
     assert model.analyze().macs == 32 * sympy.Symbol("n") ** 2
+    assert "32*n**2" in str(model.analyze())
 
 
 def test_an_unknown_cost_is_never_zero():

@@ -40,6 +40,12 @@ def test_minilm_has_six_equal_layers(minilm):
     )
 
 
+def test_a_quantizer_belongs_to_the_layer_that_it_feeds(minilm_int8):
+    table = minilm_int8.analyze(dims=DIMS).table()
+    layers = table.loc[table.op == "DynamicQuantizeLinear", "layer"]
+    assert layers.str.split("/").str[2].value_counts().tolist() == [4] * 6
+
+
 def test_real_inputs_settle_piper(piper):
     feeds = {
         "input": np.random.default_rng(0).integers(1, 100, (1, 50)),

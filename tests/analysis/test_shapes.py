@@ -264,6 +264,7 @@ def test_real_inputs_settle_a_users_operator():
         (single("Reshape", (2, 3), [4, -1]), "cannot reshape"),
         (single("Conv", (1, 1, 8), ones(1, 1, 3), strides=[0]), "strides"),
         (single("Transpose", (2, 3), perm=[0, 5]), "do not fit"),
+        (single("Einsum", (2, 3), equation=7), "do not fit"),
         (single("Cast", (2, 3)), "do not fit"),
         (single("If", (1,)), "_branch"),
     ],

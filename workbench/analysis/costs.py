@@ -19,7 +19,7 @@ class NodeCost(NamedTuple):
     """The work of a node over all its `runs`, or of several nodes together.
 
     A figure is an int, a formula, or None when it is unknown. Unless the cost is `complete`, the
-    figures that are there are lower bounds. When `runs` is unknown, they are those of one run.
+    figures that are there are lower bounds, or those of one run where `runs` is unknown.
     """
 
     macs: Size
@@ -52,7 +52,8 @@ def add_costs(costs: Iterable[NodeCost]) -> NodeCost:
         figures.append(None if known == 0 and any(term is None for term in terms) else known)
     parameters = sum(part.parameters for part in parts)
     weight_bytes = sum(part.weight_bytes for part in parts)
-    return NodeCost(*Work(*figures), parameters, weight_bytes, complete=complete)
+    runs = None if any(part.runs is None for part in parts) else 1
+    return NodeCost(*Work(*figures), parameters, weight_bytes, runs, complete)
 
 
 class _Bound(NamedTuple):

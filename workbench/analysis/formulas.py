@@ -126,16 +126,3 @@ def _always_reaches(a: Size, b: Size) -> bool:
 
 def _is_min(formula: Size) -> bool:
     return isinstance(formula, sympy.Min)
-
-
-def text(formula: Size) -> str:
-    """With the factors that all terms share in front: 'batch*n*(9216*n + 10616832)'."""
-    if isinstance(formula, sympy.Max):
-        return f"Max({', '.join(map(text, formula.args))})"
-    number, rest = sympy.factor_terms(formula).as_coeff_Mul()
-    factors = list(sympy.Mul.make_args(rest))
-    sums = [index for index, factor in enumerate(factors) if factor.is_Add]
-    if len(sums) != 1 or len(factors) == 1:
-        return str(formula)
-    factors[sums[0]] = sympy.expand(number * factors[sums[0]])
-    return str(sympy.Mul(*factors))

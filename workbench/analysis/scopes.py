@@ -136,7 +136,9 @@ def _join_neighbours(
 
 
 def _opens_layer(node: Node, readers: Sequence[Node]) -> bool:
-    """Exporters lose the name of a transposed weight, but keep that of the bias after it."""
+    """A quantizer, or a product whose transposed weight lost its name while the bias kept it."""
+    if node.op_type == "DynamicQuantizeLinear":
+        return True
     has_weight = any(value.tensor is not None for value in node.operands)
     return node.op_type == "MatMul" and has_weight and len(readers) == 1
 

@@ -96,4 +96,4 @@ def format_size(size: Size, format_number: Callable[[float], str] = str) -> str:
     """A number by `format_number`, a formula as text, and None as 'unknown'."""
     if size is None:
         return "unknown"
-    return str(formulas().text(size)) if is_formula(size) else format_number(size)
+    return str(size) if is_formula(size) else format_number(size)

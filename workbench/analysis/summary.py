@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -113,10 +114,10 @@ def tables(report: Report) -> list[Table]:
 
 
 def warnings(report: Report) -> dict[str, list[str]]:
-    """Each heading with its sentences."""
+    """Each heading with its sentences. Faults of the inputs or the file lead, then by reach."""
     unknown = [
         f"{u.reason} It affects {len(u.values):,} shapes." if len(u.values) > 1 else u.reason
-        for u in report.unknowns
+        for u in sorted(report.unknowns, key=lambda u: -len(u.values) if u.name else -math.inf)
     ]
     advice = ["Real inputs settle what depends on the data: model.analyze(inputs)."] * any(
         u.kind is Certainty.DATA_DEPENDENT for u in report.unknowns
@@ -168,7 +169,8 @@ def _table(report: Report, kind: str, rows: Sequence[Group]) -> Table:
         for name in figures.values():
             figure = getattr(cost, name)
             is_bound = not cost.complete and name != "parameters" and figure not in (None, 0)
-            cells.append("≥ " * is_bound + format_size(figure, format_count))
+            mark = "~ " if cost.runs is None else "≥ "
+            cells.append(mark * is_bound + format_size(figure, format_count))
         return Row(group.name, cells, (cost.flops or 0) / report.flops if has_share else None)
 
     return Table([kind, "Nodes", *figures], list(map(row, rows)))

@@ -92,9 +92,9 @@ def _operations(visit: Visit) -> tuple[Cost, Obstacle | None]:
 def _apply(rule: CostRule, visit: Visit, unknown: Cost) -> tuple[Cost, Obstacle | None]:
     query = visit.query
     shapes = NodeShapes(
-        [fact and fact.shape for fact in query.inputs],
+        [fact.shape if fact else None for fact in query.inputs],
         [
-            value and fact.shape
+            fact.shape if value else None
             for fact, value in zip(visit.outputs, visit.node.outputs, strict=True)
         ],
         query.attributes,

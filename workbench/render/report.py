@@ -4,7 +4,7 @@ from workbench import hooks
 from workbench.analysis import Report, summary
 from workbench.render.html import Html, bar, card, code, facts, join, note, table, tag
 
-_SIDE_BY_SIDE = "display:flex;flex-wrap:wrap;gap:0 2.5em;align-items:flex-start"
+_SIDE_BY_SIDE = "display:flex;flex-wrap:wrap;gap:1em 2.5em;align-items:flex-start"
 
 
 def report_html(report: Report) -> Html:

@@ -67,14 +67,14 @@ def _elements(fact: Fact) -> HostArray:
 def _move(query: Query, outputs: Sequence[Fact]) -> Sequence[Fact]:
     """Run the kernel on the elements' serial numbers."""
     pool: list[Any] = []
-    inputs = []
+    inputs: list[HostArray | None] = []
     for slot, fact in enumerate(query.inputs):
         if fact is not None and slot in _MOVED_SLOTS[query.node.op_type]:
             elements = _elements(fact)
             inputs.append(np.arange(len(pool), len(pool) + elements.size).reshape(elements.shape))
             pool.extend(elements.flat)
         elif fact is None or fact.is_concrete:
-            inputs.append(fact and fact.data)
+            inputs.append(fact.data if fact else None)
         else:
             return outputs
     results = _evaluate(query, inputs)

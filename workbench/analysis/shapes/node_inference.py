@@ -23,7 +23,10 @@ from workbench.ir.dtypes import STRING, DType, as_dtype
 from workbench.ir.schemas import find_schema
 from workbench.ops.cost import Size
 
-MALFORMED = (Undetermined, WorkbenchError, ArithmeticError, LookupError, TypeError, *ONNX_ERRORS)
+MALFORMED = (
+    Undetermined, WorkbenchError, ArithmeticError, AttributeError, LookupError, TypeError,
+    *ONNX_ERRORS,
+)  # fmt: skip
 """What a node with missing or senseless inputs and attributes makes a rule, or ONNX, raise."""
 
 ALWAYS_DATA_DEPENDENT = frozenset(

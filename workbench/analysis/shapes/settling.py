@@ -113,7 +113,9 @@ class Settler:
     ) -> None:
         node, entries = step.node, self._leave(depth)
         opsets = self._program.opsets_of(node.graph or self._program.graph)
-        operands = tuple(v and self._fact(v, x) for v, x in zip(node.inputs, inputs, strict=True))
+        operands = tuple(
+            self._fact(v, x) if v else None for v, x in zip(node.inputs, inputs, strict=True)
+        )
         query = Query(node, opsets, resolve_attributes(node, self._arguments[-1]), operands)
         results = [self._fact(v, data) for v, data in zip(node.outputs, outputs, strict=True)]
         visit = Visit(node, query, results, entries if step.control else None)

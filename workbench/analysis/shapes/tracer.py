@@ -120,7 +120,7 @@ class Tracer:
         self, node: Node, frame: Frame, opsets: Mapping[str, int], arguments: Mapping[str, Any]
     ) -> Visit:
         settings = resolve_attributes(node, arguments)
-        facts = [value and self._read(value, frame) for value in node.inputs]
+        facts = [self._read(value, frame) if value else None for value in node.inputs]
         inputs = tuple([None if fact is control_flow.SKIPPED else fact for fact in facts])
         query = Query(node, opsets, settings, inputs, not self._wanted.isdisjoint(node.outputs))
         if node.op_type == "Constant" and not node.domain and len(node.outputs) == 1:
@@ -183,7 +183,7 @@ class Tracer:
         node, opset = query.node, query.opset
         if registry().find(node.domain, node.op_type, opset) is not None:
             return None
-        types = [fact and fact.type for fact in query.inputs]
+        types = [fact.type if fact else None for fact in query.inputs]
         if delegates.has_function_body(node, opset) and all(f.is_complete for f in query.operands):
             with contextlib.suppress(*MALFORMED):
                 body, arguments = delegates.function_body(node, query.settings, opset, types)
