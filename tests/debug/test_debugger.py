@@ -249,7 +249,7 @@ def test_an_interrupt_in_the_middle_of_a_step_loses_nothing(chain, monkeypatch):
     dbg = chain.debug(X)
     dbg.step()
     with monkeypatch.context() as patch:
-        patch.setattr(timeline.Timeline, "_exempt_weights", interrupt)
+        patch.setattr(timeline.Journal, "record", interrupt)
         with pytest.raises(KeyboardInterrupt):
             dbg.finish()
     assert (dbg.position, len(dbg.table())) == (1, 1)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.oracle import one_node
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "my" : 1]>'
 INF, NAN = np.inf, np.nan
@@ -182,6 +183,14 @@ def test_a_mask_made_by_a_cast_or_a_log_is_not_blamed():
     wide = np.array([0, -1e9], np.float32)
     assert search("mask = Cast<to=10>(wide)" + ATTEND, SCORES, dtype="float16", wide=wide) is None
     assert search("mask = Log(keep)" + ATTEND, SCORES, keep=[1, 0]) is None
+
+
+def test_the_causal_mask_in_the_scores_of_attention_is_not_blamed():
+    x = np.ones((1, 1, 2, 2), np.float32)
+    settings = {"opset": 23, "outputs": 4, "is_causal": 1, "qk_matmul_output_mode": 2}
+    proto, feeds = one_node("Attention", [x, x, x], **settings)
+    assert np.isneginf(wb.load(proto).run(feeds)["y3"]).any()
+    assert wb.load(proto).find_nan(feeds) is None
 
 
 def test_masked_logits_in_the_output_are_not_blamed():

@@ -141,3 +141,4 @@ def test_the_display_shows_what_was_taken(tree):
         "    [0] int64[5] (taken)",
         "    [1] int8[] (taken)",
     ]
+    assert tree._repr_html_().count(">taken<") == 3

@@ -119,6 +119,8 @@ def _deed(suspect: Suspect, kind: Kind, mask: HostArray) -> str:
         return f"multiplies 0 by an infinity in {infinite[0]!r}, where a mask needs a Where"
     if infinite:
         return f"cannot compute with an infinity in {infinite[0]!r}"
+    if name.startswith("Reduce") and not suspect.inputs[0].size:
+        return "reduces an empty tensor"
     if name.endswith("Normalization"):
         return "divides by zero, as the variance and epsilon add up to 0"
     return "has no finite answer for its finite operands"

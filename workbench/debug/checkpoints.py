@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from workbench.debug.subject import arrays_in, buffer_of
@@ -69,26 +70,18 @@ class Checkpoints:
     Each buffer is charged once and in full, however many views of it are held.
     """
 
-    def __init__(self, budget: int) -> None:
-        self.budget = budget
+    def __init__(self, budget: int, is_exempt: Callable[[Array], bool]) -> None:
+        self.budget, self._is_exempt = budget, is_exempt
         self.nbytes = 0
         self._positions: list[int] = []
         self._kept: dict[int, tuple[Checkpoint, dict[int, int]]] = {}  # with bytes by buffer id
         self._evicted: dict[int, Checkpoint] = {}
         self._holders: Counter[int] = Counter()
-        self._exempt: dict[int, Array] = {}
-
-    def __contains__(self, position: int) -> bool:
-        return position in self._kept
 
     def all(self) -> list[Checkpoint]:
         """Those that are kept and those evicted last, in order."""
         kept = (checkpoint for checkpoint, _ in self._kept.values())
         return sorted([*kept, *self._evicted.values()], key=lambda item: item.position)
-
-    def exempt(self, data: Any) -> None:
-        """Charge nothing for buffers that live on anyway, as weights and inputs do."""
-        self._exempt.update((id(buffer), buffer) for buffer in map(buffer_of, arrays_in(data)))
 
     def latest(self, position: int) -> int:
         """The last checkpoint at or before `position`. The start, 0, needs none."""
@@ -102,9 +95,11 @@ class Checkpoints:
 
     def add(self, execution: Execution, focus: int) -> int:
         """Save a state, and evict what matters least to `focus`. Returns its number of arrays."""
+        if execution.position in self._kept:
+            self._evict(execution.position)  # Its twin shares more with the run that is under way.
         checkpoint = Checkpoint(execution)
         arrays = list(arrays_in(checkpoint._tree.leaves()))
-        buffers = (buffer for buffer in map(buffer_of, arrays) if id(buffer) not in self._exempt)
+        buffers = (buffer for buffer in map(buffer_of, arrays) if not self._is_exempt(buffer))
         charges = {id(buffer): buffer.nbytes for buffer in buffers}
         charges[id(checkpoint)] = _REFERENCE_BYTES * (len(arrays) + 1)
         self._evicted.pop(checkpoint.position, None)

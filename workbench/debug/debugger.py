@@ -174,15 +174,16 @@ class Debugger(Stepper):
         import pandas as pd
 
         journal = self._timeline.journal
+        live_bytes = journal.live_bytes
         rows = [
             (
                 journal.path(position),
-                step.node.op_type,
-                ", ".join(value.name for value in step.node.results) if types else "",
-                ", ".join(map(str, types)),
-                journal.live_bytes[position + 1],
+                entry.step.node.op_type,
+                ", ".join(value.name for value in entry.types),
+                ", ".join(map(str, entry.types.values())),
+                live_bytes[position + 1],
             )
-            for position, (step, types, _) in enumerate(journal.entries)
+            for position, entry in enumerate(journal.entries)
         ]
         columns = ["path", "op", "outputs", "types", "live_bytes"]
         return pd.DataFrame(rows, columns=columns).rename_axis("step")
@@ -196,7 +197,7 @@ class Debugger(Stepper):
 
     def __repr__(self) -> str:
         total = "" if self.length is None else f" of {self.length:,}"
-        step = self._timeline.execution.next_step
+        step = self._timeline.next_step
         place = f"before {step.node.op_type} {self.path!r}" if step else "at the end"
         return f"<Debugger at step {self.position:,}{total}, {place}>"
 

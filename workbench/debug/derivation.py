@@ -117,11 +117,11 @@ def _matmul(sheet: _Sheet) -> str:
 
 
 def _gemm(sheet: _Sheet) -> str:
-    (row, column), settings = sheet.index, sheet.attributes
+    (*row, column), settings = sheet.index, sheet.attributes
     flips_a, flips_b = settings.get("transA"), settings.get("transB")
-    depth = range(sheet.inputs[0].shape[0 if flips_a else 1])
+    depth = range(sheet.inputs[0].shape[0 if flips_a else -1])
     text = _dot(
-        sheet.read(0, ((k, row) if flips_a else (row, k) for k in depth)),
+        sheet.read(0, ((k, *row) if flips_a else (*row, k) for k in depth)),
         sheet.read(1, ((column, k) if flips_b else (k, column) for k in depth)),
     )
     if (alpha := settings.get("alpha", 1)) != 1:

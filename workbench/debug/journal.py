@@ -1,4 +1,8 @@
-"""What each step of a run was. It holds no data, so it costs a few dozen bytes a step."""
+"""What each step of a run was. It holds no data, so it costs a few dozen bytes a step.
+
+Kernels push the interpreter out of the cache, which makes each line between them slow. So a step
+only leaves a note, and all that can be worked out from the notes waits until it is asked for.
+"""
 
 from __future__ import annotations
 
@@ -9,17 +13,25 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from workbench.debug.subject import arrays_in
-from workbench.ir import Value, ValueType
+from workbench.ir import TensorType, Value, ValueType
 from workbench.ir.types import type_of
-from workbench.runtime import Execution, Frame, Step
+from workbench.runtime import Execution, Frame, Plan, Step
 
 
 class Entry(NamedTuple):
     """A step that was taken. The iterations of a loop share their entries."""
 
     step: Step
-    types: tuple[ValueType, ...]  # of its results; none when it only entered a frame
-    nbytes: int
+    outputs: tuple[tuple[int, Any, Any], ...]  # bytes, with a dtype and a shape or a type and None
+    entered: Plan | None  # A step that enters a frame has no outputs.
+
+    @property
+    def types(self) -> dict[Value, ValueType]:
+        return {
+            value: kind if shape is None else TensorType(kind, shape)
+            for value, (_, kind, shape) in zip(self.step.outputs, self.outputs, strict=False)
+            if value is not None
+        }
 
 
 class Journal:
@@ -28,43 +40,49 @@ class Journal:
     def __init__(self, start: Execution) -> None:
         self.entries: list[Entry] = []
         self.scopes: list[str] = []  # the path up to the step's label, such as 'loop[3]/'
-        self.live_bytes = array("q", [_frame_bytes(start.frames[0])])
-        self._births: dict[Value, array[int]] = defaultdict(lambda: array("q"))
+        self._totals = array("q", [_live_bytes(start)])  # at the start and after each control step
         self._shared: dict[Entry, Entry] = {}
-
-    def __len__(self) -> int:
-        return len(self.entries)
+        self._index = _Index(self._totals[0])
 
     def path(self, position: int) -> str:
         return self.scopes[position] + self.entries[position].step.label
 
+    @property
+    def live_bytes(self) -> Sequence[int]:
+        """At each position. Weights are left out, and a view counts by its own size."""
+        return self._indexed().live_bytes
+
     def birth(self, value: Value, before: int, scope: str | None = None) -> int | None:
         """The last step before position `before` that defined the value, if need be in `scope`."""
-        births = self._births.get(value, ())
+        births = self._indexed().births.get(value, ())
         for index in reversed(range(bisect.bisect_left(births, before))):
             if scope is None or self._scope_of(value, births[index]) == scope:
                 return births[index]
         return None
 
     def record(
-        self, step: Step, scope: str, outputs: Sequence[Any] | None, freed: int, after: Execution
+        self, step: Step, scope: str, outputs: Sequence[Any] | None, after: Execution
     ) -> None:
-        """Add the step that `after` has just taken, which let go of `freed` bytes."""
-        results = [data for value, data in zip(step.outputs, outputs or (), strict=False) if value]
-        entry = Entry(step, tuple(map(type_of, results)), bytes_in(results))
-        for value in after.frames[-1].plan.inputs if outputs is None else step.node.results:
-            self._births[value].append(len(self.entries))
-        if step.control is None:
-            self.live_bytes.append(self.live_bytes[-1] + entry.nbytes - freed)
-        else:
-            self.live_bytes.append(sum(map(_frame_bytes, after.frames)))
+        """Add the step that `after` has just taken."""
+        entered = after.frames[-1].plan if outputs is None else None
+        entry = Entry(step, tuple(map(_note, outputs or ())), entered)
+        if step.control is not None:
+            self._totals.append(_live_bytes(after))
         self.scopes.append(scope)
-        self.entries.append(self._shared.setdefault(entry, entry))
+        self.entries.append(self._shared.setdefault(entry, entry) if scope or entered else entry)
 
     def truncate(self, length: int) -> None:
-        del self.entries[length:], self.scopes[length:], self.live_bytes[length + 1 :]
-        for births in self._births.values():
-            del births[bisect.bisect_left(births, length) :]
+        del self.entries[length:], self.scopes[length:]
+        del self._totals[1 + sum(entry.step.control is not None for entry in self.entries) :]
+        if len(self._index.live_bytes) > length + 1:
+            self._index = _Index(self._totals[0])
+
+    def _indexed(self) -> _Index:
+        index, self._index = self._index, _Index(self._totals[0])  # An interrupt leaves this one.
+        for position in range(len(index.live_bytes) - 1, len(self.entries)):
+            index.add(position, self.entries[position], self._totals)
+        self._index = index
+        return index
 
     def _scope_of(self, value: Value, birth: int) -> str | None:
         """A body's inputs are defined by the step that enters it, and belong with the next one."""
@@ -72,12 +90,44 @@ class Journal:
         return self.scopes[position] if position < len(self.scopes) else None
 
 
-def bytes_in(items: Iterable[Any]) -> int:
-    return sum(array.nbytes for array in arrays_in(list(items)))
+class _Index:
+    def __init__(self, input_bytes: int) -> None:
+        self.live_bytes = array("q", [input_bytes])
+        self.births: dict[Value, array[int]] = defaultdict(lambda: array("q"))
+        self._sizes: dict[Value, int] = {}
+        self._controls = 0
+
+    def add(self, position: int, entry: Entry, totals: Sequence[int]) -> None:
+        step, live = entry.step, self.live_bytes[-1]
+        for value in entry.entered.inputs if entry.entered else step.node.results:
+            self.births[value].append(position)
+        for output, (nbytes, _, _) in zip(step.outputs, entry.outputs, strict=False):
+            if output is not None:
+                self._sizes[output] = nbytes
+                live += nbytes
+        if step.control is None:
+            self.live_bytes.append(live - sum(self._sizes[value] for value in step.frees))
+        else:
+            self._controls += 1
+            self.live_bytes.append(totals[self._controls])
+
+
+def _note(data: Any) -> tuple[int, Any, Any]:
+    try:
+        return data.nbytes, data.dtype, data.shape
+    except AttributeError:
+        return _bytes_in([data]), type_of(data), None
+
+
+def _bytes_in(items: Iterable[Any]) -> int:
+    return sum(item.nbytes for item in arrays_in(list(items)))
+
+
+def _live_bytes(execution: Execution) -> int:
+    return sum(map(_frame_bytes, execution.frames))
 
 
 def _frame_bytes(frame: Frame) -> int:
-    own = (
-        data for value, data in frame.values.items() if value and value.graph is frame.plan.graph
-    )
-    return bytes_in(own) + len(frame.collected) * bytes_in(frame.collected[-1:])
+    graph = frame.plan.graph
+    own = (data for value, data in frame.values.items() if value and value.graph is graph)
+    return _bytes_in(own) + len(frame.collected) * _bytes_in(frame.collected[-1:])

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any, Self
 from weakref import WeakMethod
 
@@ -48,12 +47,12 @@ class Stepper:
 
     @property
     def done(self) -> bool:
-        return self._timeline.execution.done
+        return self._timeline.next_step is None
 
     @property
     def next_node(self) -> Node | None:
         """The node that `step` will run, or None at the end."""
-        step = self._timeline.execution.next_step
+        step = self._timeline.next_step
         return step and self._subject.original(step.node)
 
     @property
@@ -91,12 +90,13 @@ class Stepper:
 
     def step(self, count: int = 1) -> None:
         """Run the next node, or `count` of them. A loop or a function is entered."""
+        timeline, count = self._timeline, _whole(count, "count")
         with self._moving():
-            for _ in range(_whole(count, "count")):
-                if self.done:
-                    break
-                self._timeline.step()
-                self._pass_skipped()
+            while count and timeline.next_step is not None:
+                timeline.step()
+                count -= 1
+                if self._skips:
+                    self._pass_skipped()
 
     def back(self, count: int = 1) -> None:
         """Undo a step, or `count` of them, as far as the start."""
@@ -217,18 +217,13 @@ class Stepper:
 
     # Internals
 
-    @contextlib.contextmanager
-    def _moving(self, entered: Collection[Layer] | None = None) -> Iterator[None]:
-        with self._timeline.lock:
-            self._arrival, self._entered = None, entered
-            try:
-                yield
-            finally:
-                self._announce()
+    def _moving(self, entered: Collection[Layer] | None = None) -> _Move:
+        return _Move(self, entered)
 
     def _announce(self) -> None:
-        for watcher in filter(None, [reference() for reference in self._watchers]):
-            watcher()
+        for reference in self._watchers:
+            if watcher := reference():
+                watcher()
 
     def _arrive(self, target: Target) -> None:
         """Stand right before the target, so that `step_over` runs just that."""
@@ -239,7 +234,7 @@ class Stepper:
 
     def _layers(self) -> tuple[list[Layer], list[Layer]]:
         """The layers around the next node: those that have been entered, and those still ahead."""
-        step, program = self._timeline.execution.next_step, self._subject.program
+        step, program = self._timeline.next_step, self._subject.program
         if step is None:
             return [], []
         around, entered = layers_around(program, step.node), self._entered
@@ -258,11 +253,11 @@ class Stepper:
 
     def _pass_skipped(self) -> None:
         skipped = self._skipped()
-        while (step := self._timeline.execution.next_step) and step.node in skipped:
+        while (step := self._timeline.next_step) and step.node in skipped:
             self._timeline.step()
 
     def _is_at(self, target: Target) -> bool:
-        step = self._timeline.execution.next_step
+        step = self._timeline.next_step
         return step is not None and target.matches(step, self._timeline.scope)
 
     def _asks(self, predicate: Callable[[Self], Any]) -> bool:
@@ -304,7 +299,7 @@ class Stepper:
         """Go to the last time that the target was reached, up to position `before`."""
         journal = self._timeline.journal
         for position in (
-            () if target.is_operator else reversed(range(min(before + 1, len(journal))))
+            () if target.is_operator else reversed(range(min(before + 1, len(journal.entries))))
         ):
             if target.matches(journal.entries[position].step, journal.scopes[position]):
                 self._timeline.seek(position)
@@ -319,8 +314,25 @@ class Stepper:
             self._timeline.seek(sys.maxsize)
 
 
+class _Move:
+    """Keeps other threads out, and tells the views afterwards. A generator would cost more."""
+
+    def __init__(self, stepper: Stepper, entered: Collection[Layer] | None) -> None:
+        self._stepper, self._entered = stepper, entered
+
+    def __enter__(self) -> None:
+        self._stepper._timeline.lock.acquire()
+        self._stepper._arrival, self._stepper._entered = None, self._entered
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._stepper._announce()
+        finally:
+            self._stepper._timeline.lock.release()
+
+
 def _whole(number: Any, role: str) -> int:
-    if not isinstance(number, int | np.integer) or number < 0:
+    if not isinstance(number, (int, np.integer)) or number < 0:
         hint = " run_to() takes a name." if isinstance(number, str) else ""
         raise InputError(f"The {role} must be a whole number from 0 up, not {number!r}.{hint}")
     return int(number)

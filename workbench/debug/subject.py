@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from workbench import runtime
 from workbench.backends import Backend
 from workbench.errors import InputError, unknown_name
-from workbench.ir import AttributeRef, Node, Program, Value
+from workbench.ir import AttributeRef, Node, Program, Tensor, Value
 from workbench.ir.schemas import attributes_with_defaults
 from workbench.ops.namespace import Array
 from workbench.runtime import Execution
@@ -31,9 +31,26 @@ class Subject:
         self.feeds.update(
             {value: private_copy(self.backend, data) for value, data in self.feeds.items()}
         )
+        self._inputs = {id(buffer_of(array)) for array in arrays_in(list(self.feeds.values()))}
+        noted: tuple[set[Node], dict[int, Array]]
+        noted = self.program.cache.get("noted weights", lambda: (set(), {}))
+        self._noted, self._weights = noted
 
     def start(self) -> Execution:
         return self._start.copy()
+
+    def note_weights(self, nodes: Iterable[Node]) -> None:
+        """Call with nodes that have run: a weight is read from its file only on first use."""
+        for node in set(nodes) - self._noted:
+            for item in (*(value.tensor for value in node.operands), *node.attributes.values()):
+                if isinstance(item, Tensor):
+                    buffer = buffer_of(item.numpy())
+                    self._weights[id(buffer)] = buffer
+            self._noted.add(node)
+
+    def outlives_run(self, buffer: Array) -> bool:
+        """Whether it is that of an input or of a weight that has been noted."""
+        return id(buffer) in self._weights or id(buffer) in self._inputs
 
     def original(self, item: T) -> T:
         """The caller's node or value for one of ours."""

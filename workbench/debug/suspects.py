@@ -23,12 +23,13 @@ from workbench.ops.namespace import HostArray
 from workbench.runtime import Step
 from workbench.runtime.execution import as_outputs
 
-# Operators whose infinity is an exact answer, and for some the input that has to be 0 for that.
-_DIVISORS = {"Div": 1, "Pow": 0, "Reciprocal": 0}
-_EXACT = frozenset({
-    "Atanh", "BatchNormalization", "Log", "LogSoftmax", "MaxPool", "Pad", "ReduceLogSum",
-    "ReduceLogSumExp", "ReduceMax", "ReduceMin", *_DIVISORS,
+# An infinity that float64 gives too is an exact answer, unless its operator can outgrow float64.
+_GROWING = frozenset({
+    "Add", "Conv", "ConvTranspose", "Cosh", "CumProd", "CumSum", "Det", "Einsum", "Exp", "Expm1",
+    "Gemm", "MatMul", "Mean", "Mul", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceProd",
+    "ReduceSum", "ReduceSumSquare", "Sinh", "Sub", "Sum",
 })  # fmt: skip
+_DIVISORS = {"Div": 1, "Pow": 0, "Reciprocal": 0}  # the input that has to be 0 for an exact one
 _UNSAFE_TO_SQUARE = 1e17  # in float32, with room for a sum
 
 
@@ -93,6 +94,8 @@ class Suspect:
                 exact, actual = self.exact[slot].astype(np.float64), output.astype(np.float64)
                 is_off = np.isfinite(actual) & ~np.isclose(actual, exact, rtol=0.05, atol=0.05)
                 overflow = overflow | (np.isfinite(exact) & (nan | inf | (is_off & is_silent)))
+            if self.step.node.op_type == "Attention":
+                inf = inf & (output > 0)  # Its scores hold the -inf of its own causal mask.
             marks = Marks(*map(np.asarray, (nan, overflow, inf & ~overflow)))
             if any(mask.any() for mask in marks):
                 found[slot] = marks
@@ -151,7 +154,7 @@ class Suspect:
         node = self.step.node
         if node.op_type in _DIVISORS and not node.domain:
             return bool((self.inputs[_DIVISORS[node.op_type]] == 0).any())
-        return bool(node.domain) or node.op_type in _EXACT
+        return bool(node.domain) or node.op_type not in _GROWING
 
 
 def source_kinds(source: Source) -> Kind:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench.debug.checkpoints import Checkpoints
-from workbench.debug.journal import Journal, bytes_in
+from workbench.debug.journal import Journal
 from workbench.debug.subject import Subject
 from workbench.errors import ExecutionError
-from workbench.ir import Tensor, Value
+from workbench.ir import Value
 from workbench.ir.schemas import opset_of
 from workbench.runtime import Execution, Step
 
@@ -41,11 +40,32 @@ class Operation(NamedTuple):
     failure: str | None
 
 
-@dataclass
 class _Cursor:
-    execution: Execution
-    scope: str
-    work_left: int  # until the next checkpoint
+    """An execution that takes one step at a time."""
+
+    def __init__(self, execution: Execution) -> None:
+        self.execution = execution
+        self.work_left = SPACING  # until the next checkpoint
+        self._outputs: Sequence[Any] | None = None
+        self._find_place()
+
+    def advance(self) -> Sequence[Any] | None:
+        """The step's outputs, or None if it entered a frame."""
+        frame, step = self.execution.frames[-1], self.step
+        self.execution.advance(1, self._observe)
+        if step and step.control is None and frame.position < len(frame.plan.steps):
+            self.step = frame.plan.steps[frame.position]
+        else:
+            self._find_place()
+        outputs, self._outputs = self._outputs, None
+        return outputs
+
+    def _observe(self, step: Step, inputs: Sequence[Any], outputs: Sequence[Any] | None) -> None:
+        self._outputs = outputs
+
+    def _find_place(self) -> None:
+        self.step: Step | None = self.execution.next_step
+        self.scope = self.execution.path.removesuffix(self.step.label) if self.step else ""
 
 
 class Timeline:
@@ -56,19 +76,22 @@ class Timeline:
         self.lock = threading.RLock()  # A widget's requests may come on a thread of their own.
         self.position = 0
         self.journal = Journal(subject.start())
-        self.checkpoints = Checkpoints(budget)
-        self.checkpoints.exempt(list(subject.feeds.values()))
+        self.checkpoints = Checkpoints(budget, subject.outlives_run)
         self.assignments: tuple[Assignment, ...] = ()
         plan = subject.start().frames[0].plan
         self._is_straight = all(step.control is None for step in plan.steps)
         self.length = len(plan.steps) if self._is_straight else None  # None until the end is seen
         self._cursor: _Cursor | None = None
-        self._seen: set[Step] = set()
+        self._noted = 0  # the steps whose weights the subject has been told of
 
     @property
     def execution(self) -> Execution:
         """The state at `position`. Only the timeline may advance it."""
         return self._current().execution
+
+    @property
+    def next_step(self) -> Step | None:
+        return (self._cursor or self._current()).step
 
     @property
     def scope(self) -> str:
@@ -80,12 +103,12 @@ class Timeline:
         saved = self.checkpoints.latest(position)
         if not saved <= self.position <= position:
             self.position, self._cursor = saved, None
-        while self.position < position and not self.execution.done:
+        while self.position < position and self.next_step is not None:
             self.step(focus=position)
 
     def step(self, focus: int | None = None) -> None:
         """Take one step. If it fails or is interrupted, the position stays as it was."""
-        cursor, known = self._current(), len(self.journal)
+        cursor, known = self._cursor or self._current(), len(self.journal.entries)
         try:
             self._advance(cursor, self.position + 1 if focus is None else focus)
         except BaseException as error:
@@ -104,6 +127,7 @@ class Timeline:
         self.assignments = assignments
         self.checkpoints.forget_from(changed_from)
         self.journal.truncate(changed_from)
+        self._noted = min(self._noted, changed_from)
         if not self._is_straight:
             self.length = None
         if self.position >= changed_from:
@@ -135,7 +159,7 @@ class Timeline:
         opset = opset_of(step.node, self.subject.program.opsets_of(frame.plan.graph))
         inputs = [frame.values[value] for value in step.inputs]
         try:
-            outputs, failure = _take_step(execution)[0], None
+            outputs, failure = _Cursor(execution).advance(), None
         except ExecutionError as error:
             outputs, failure = None, _reason(error)
         return Operation(step, path, opset, attributes, inputs, outputs, failure)
@@ -150,30 +174,35 @@ class Timeline:
         execution = self.subject.start()
         self.checkpoints.restore(position, execution)
         self._apply_assignments(execution)
-        cursor = _Cursor(execution, _scope_of(execution), SPACING)
+        cursor = _Cursor(execution)
         while execution.position < position:
             self._advance(cursor, position)
         return cursor
 
     def _advance(self, cursor: _Cursor, focus: int) -> Sequence[Any] | None:
-        execution, position = cursor.execution, cursor.execution.position
-        step = execution.frames[execution.depth].step
-        outputs, freed = _take_step(execution)
-        if position == len(self.journal):
-            self.journal.record(step, cursor.scope, outputs, freed, execution)
-            self._exempt_weights(step)
-        if step.control is not None or execution.frames[-1].finished:
-            cursor.scope = _scope_of(execution)
-            if execution.done:
-                self.length = execution.position
-        self._apply_assignments(execution)
-        cursor.work_left -= 1 + self.journal.entries[position].nbytes // _BYTES_PER_WORK
-        if execution.position in self.checkpoints:
-            cursor.work_left = SPACING
-        elif cursor.work_left <= 0:
+        execution, step, scope = cursor.execution, cursor.step, cursor.scope
+        assert step is not None
+        position, entries = execution.position, self.journal.entries
+        outputs = cursor.advance()
+        if position == len(entries):
+            self.journal.record(step, scope, outputs, execution)
+        if cursor.step is None:
+            self.length = execution.position
+        if self.assignments:
+            self._apply_assignments(execution)
+        cursor.work_left -= 1
+        for nbytes, _, _ in entries[position].outputs:
+            cursor.work_left -= nbytes // _BYTES_PER_WORK
+        if cursor.work_left <= 0:
             # Saving takes time for each live array, so wider states are saved less often.
-            cursor.work_left = SPACING + self.checkpoints.add(execution, focus)
+            cursor.work_left = SPACING + 4 * self._save(execution, focus)
         return outputs
+
+    def _save(self, execution: Execution, focus: int) -> int:
+        entries = self.journal.entries
+        self.subject.note_weights(entry.step.node for entry in entries[self._noted :])
+        self._noted = len(entries)
+        return self.checkpoints.add(execution, focus)
 
     def _apply_assignments(self, execution: Execution) -> None:
         for position, value, data in self.assignments:
@@ -181,31 +210,6 @@ class Timeline:
                 for frame in execution.frames:
                     if frame.plan.graph is value.graph or value in frame.values:
                         frame.values[value] = data
-
-    def _exempt_weights(self, step: Step) -> None:
-        """Weights are read from their files on first use, so they are noted only then."""
-        if step not in self._seen:
-            self._seen.add(step)
-            sources = [value.tensor for value in step.node.operands]
-            sources += step.node.attributes.values()
-            self.checkpoints.exempt([item.numpy() for item in sources if isinstance(item, Tensor)])
-
-
-def _take_step(execution: Execution) -> tuple[Sequence[Any] | None, int]:
-    """The step's outputs, and the bytes that it frees."""
-    values = execution.frames[execution.depth].values
-    seen = []
-
-    def observe(step: Step, inputs: Sequence[Any], outputs: Sequence[Any] | None) -> None:
-        seen.append((outputs, bytes_in(values.get(value) for value in step.frees)))
-
-    execution.advance(1, observe)
-    return seen[0]
-
-
-def _scope_of(execution: Execution) -> str:
-    step = execution.next_step
-    return "" if step is None else execution.path.removesuffix(step.label)
 
 
 def _reason(error: ExecutionError) -> str:

@@ -16,7 +16,7 @@ def debugger_html(debugger: Debugger) -> html.Html:
     """It shows what the next step reads, and runs nothing ahead."""
     timeline = debugger._timeline
     with timeline.lock:
-        execution, step = timeline.execution, timeline.execution.next_step
+        execution, step = timeline.execution, timeline.next_step
         if step is None:
             place, tensors = html.escape("The run has ended."), final_tensors(timeline)
         else:

@@ -115,7 +115,7 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
         debugger, timeline = self.debugger, self._timeline
         frames, journal = timeline.execution.frames, timeline.journal
         ahead = sum(len(frame.plan.steps) - frame.position for frame in frames)
-        extent = max(len(journal), debugger.position + ahead)
+        extent = max(len(journal.entries), debugger.position + ahead)
         live = np.array(journal.live_bytes)
         starts = np.unique(np.linspace(0, len(live) - 1, _STRIP_POINTS).astype(int))
         return {
@@ -182,14 +182,14 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
             self._controls.selected = html.printable(change.new or "", 200)
             with contextlib.suppress(UnknownNameError):
                 node = timeline.subject.program.node(change.new)
-                step = timeline.execution.next_step
+                step = timeline.next_step
                 if node.results and (step is None or node is not step.node):
                     position = timeline.journal.birth(node.results[0], timeline.position)
             self._inspect(timeline.position if position is None else position)
 
     def _selected_place(self) -> str | Node:
         """The explorer's selection, or else the next node. A label may also name an operator."""
-        name, step = self._explorer.selected, self._timeline.execution.next_step
+        name, step = self._explorer.selected, self._timeline.next_step
         if name is None:
             if step is None:
                 raise InputError("Click a node or a layer in the graph first.")
@@ -234,7 +234,7 @@ class _Controls(Widget):
         deadline = time.monotonic() + (0 if is_playing else _SLICE_SECONDS)
 
         def has_paused(debugger: Debugger) -> bool:
-            step = debugger._timeline.execution.next_step
+            step = debugger._timeline.next_step
             return time.monotonic() >= deadline and not (step and step.node in debugger._skipped())
 
         with self._view._acting() as debugger:

@@ -60,7 +60,7 @@ class TensorPanel(Widget):
         backend: str | Backend = "numpy",
         explain: Explain | None = None,
     ) -> None:
-        """Show each role, name and run-time value. A shape that was shown before keeps its plane."""
+        """Show each role, name and run-time value. A shape seen just before keeps its plane."""
         device = get_backend(backend)
         with self._lock, device.running():
             planes = {card.plane.shape: card.plane for card in reversed(self._cards) if card.plane}
