@@ -37,6 +37,7 @@ def around(body, opset):
         ("t = Dropout(x)  y = Pow(t, x)", 20, 11),
         ("s = Constant<value_float = 0.1>()  q = QuantizeLinear(x, s)  y = DequantizeLinear(q, s)",
          13, 11),
+        ("y, mask = Dropout<ratio = 0.3>(x)", 9, 20),
         ("y = Gelu(x)", 20, 13),
         ("y = HardSwish(x)", 20, 11),
         ("s = Constant<value = float[5] {1, 2, 3, 4, 5}>()  y = LayerNormalization(x, s)", 20, 13),

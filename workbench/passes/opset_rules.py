@@ -13,7 +13,7 @@ import numpy as np
 from workbench.ir import Node, TensorType, Value
 from workbench.ir.schemas import find_schema
 from workbench.passes.cleanup import is_inference_dropout
-from workbench.passes.editing import constant_of, graph_of
+from workbench.passes.editing import constant_of, copy_node, graph_of, is_used
 from workbench.passes.onnx_converter import ConversionError
 from workbench.passes.shapes import Types
 
@@ -148,6 +148,18 @@ def _drop_dropout_inputs(node: Node, types: Types) -> None:
         raise ConversionError(node, "it may be in training mode")
     node.inputs = node.inputs[:1]
     node.attributes.pop("seed", None)
+    _drop_mask(node, types)
+
+
+def _drop_mask(node: Node, types: Types) -> None:
+    """Dropout's mask became boolean at opset 10. Its content was not defined until 12."""
+    if any(map(is_used, node.outputs[1:])):
+        raise ConversionError(node, "its mask is used, and differs between these opsets")
+    if len(node.outputs) > 1:
+        graph, result = graph_of(node), node.results[0]
+        graph.detach_output(result)
+        copy_node(node, graph, {}, name=node.name, outputs=[result])
+        graph.remove_node(node)
 
 
 def _drop_quantization_axis(node: Node, types: Types) -> None:
@@ -174,6 +186,7 @@ def _refuse_scan(node: Node, types: Types) -> None:
 
 _UP: dict[tuple[str, int], Rule] = {
     **{(name, 13): _flatten_around for name in _SOFTMAXES},
+    ("Dropout", 10): _drop_mask,
     ("GroupNormalization", 21): _scale_each_channel,
     ("Resize", 11): _keep_asymmetric,
     ("Scan", 9): _refuse_scan,
@@ -186,6 +199,7 @@ _DOWN: dict[tuple[str, int], Rule] = {
     ("Constant", 11): _use_tensor_value,
     ("Constant", 12): _use_tensor_value,
     ("DequantizeLinear", 13): _drop_quantization_axis,
+    ("Dropout", 10): _drop_mask,
     ("Dropout", 12): _drop_dropout_inputs,
     ("QuantizeLinear", 13): _drop_quantization_axis,
     ("Reshape", 14): _drop_allowzero,
