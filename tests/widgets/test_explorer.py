@@ -80,6 +80,11 @@ class TestSelection:
         explorer.selected = given
         assert (explorer.selected, explorer.error) == (name, "")
 
+    def test_a_tensors_name_selects_the_node_that_makes_it(self, model, explorer, browser):
+        explorer.selected = model.graph.node("/head/Sin").results[0].name
+        assert explorer.selected == "/head/Sin"
+        assert explorer._selection["id"] == browser.picture.box("/head/Sin").id
+
     def test_a_wrong_name_is_refused_and_changes_nothing(self, explorer):
         explorer.selected = "/head"
         with pytest.raises(UnknownNameError, match="'/head/Sin'"):

@@ -120,8 +120,6 @@ class Picture:
         owner = item if isinstance(item, Node | Layer) else item.producer
         if item not in self.outline.parts and self.outline.hides(owner):
             self.show_shape_arithmetic(True)
-        if item not in self.outline.parts and owner is not None:
-            item = owner
         return self.outline.part_for(item)
 
     def reveal(self, part: Part) -> None:

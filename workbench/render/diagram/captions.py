@@ -22,6 +22,7 @@ from workbench.runtime import planner
 LINE_HEIGHT, PADDING_X, PADDING_Y, SPAN_GAP = 14, 12, 5, 7
 TOGGLE_WIDTH, STRIP_HEIGHT = 16, 6
 _LINE_LENGTH, _MOST_DETAILS = 36, 6
+_FOREIGN = "runs in ONNX Runtime"
 _TELLING_ATTRIBUTES = ("kernel_shape", "strides", "dilations", "group", "perm", "equation")
 
 
@@ -54,9 +55,7 @@ def format_type(type: ValueType | None) -> str:
 def support_warning(program: Program, node: Node) -> str | None:
     if planner.has_kernel(program, node):
         return None
-    return (
-        "runs in ONNX Runtime" if planner.runs_on_onnxruntime(program, node) else "unknown operator"
-    )
+    return _FOREIGN if planner.runs_on_onnxruntime(program, node) else "unknown operator"
 
 
 class _Writer:
@@ -82,7 +81,7 @@ class _Writer:
             details = [self._group_details(part)]
         lines = [_heading(part), *([span(line, "detail")] for line in details)]
         lines += [[span(self._shapes(results), "shape", 56)]] if results else []
-        lines += [[span(warning, "warning")] for warning in self._warnings(part)]
+        lines += [[warning] for warning in self._warnings(part)]
         return _sized(part, lines, name)
 
     def _node_details(self, node: Node) -> Iterator[str]:
@@ -128,12 +127,14 @@ class _Writer:
         first = re.sub(r"\w+", lambda word: self._short_names.get(word[0], word[0]), shapes[0])
         return f"→ {first}" + (f" and {len(shapes) - 1} more" if len(shapes) > 1 else "")
 
-    def _warnings(self, part: Part) -> list[str]:
+    def _warnings(self, part: Part) -> list[Span]:
         kinds = {(node.domain, node.op_type): node for node in part.drawn_nodes}.values()
         found = {support_warning(self._program, node) for node in kinds} - {None}
         if not self._faulty.isdisjoint(part.drawn_nodes):
             found.add("invalid")
-        return sorted(f"inside: {text}" if part.children else str(text) for text in found)
+        where = "inside: " if part.children else ""
+        styles = {text: "remark" if text == _FOREIGN else "warning" for text in found if text}
+        return [span(where + text, style) for text, style in sorted(styles.items())]
 
 
 def _importance(type: ValueType | None) -> tuple[int, bool]:

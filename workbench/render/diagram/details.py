@@ -155,7 +155,8 @@ class Details:
         readers += [self._link(value, "output")] if value.is_output else []
         typed = format_type(self._sizes.type_of(value))
         route = tag("div", "to ", join(readers, ", ")) if readers else note("Nothing reads it.")
-        return _entry(role, typed, tag("div", code(value.name, _NAME_LENGTH)), route)
+        doubt = note(self._sizes.doubt(value))
+        return _entry(role, typed, tag("div", code(value.name, _NAME_LENGTH)), route, doubt)
 
     def _port(self, value: Value, target: Item | Part, role: str = "") -> Html:
         link, typed = (

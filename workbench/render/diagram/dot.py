@@ -12,7 +12,6 @@ from workbench.render.diagram.text import DETAIL_SIZE, TITLE_SIZE, Span, span, t
 from workbench.render.html import escape
 
 HEADING_HEIGHT = 16
-_BADGE_ROOM = 56
 _FONTS = "Helvetica,Arial,Liberation Sans"
 _INKS = {"title": "#1c2024", "warning": "#c2410c"}
 _GRAPH = {"nodesep": "0.3", "ranksep": "0.3", "newrank": "true", "labeljust": "l"}
@@ -110,7 +109,9 @@ def _box_look(box: Part, caption: Caption, paint: Paint) -> dict[str, str]:
 def _heading(frame: Part, caption: Caption, paint: Paint | None) -> str:
     spans = [*caption.lines[0], Span(paint.badge(frame) or "", "detail")] if paint else []
     text = " ".join(_markup(piece) for piece in spans if piece.text)
-    size = f'fixedsize="true" width="{caption.width + _BADGE_ROOM}" height="{HEADING_HEIGHT}"'
+    # Room for a figure, and for an edge to come down the middle without crossing the name.
+    width = caption.width + min(max(caption.width - 50, 56), 150)
+    size = f'fixedsize="true" width="{width}" height="{HEADING_HEIGHT}"'
     frame_less = 'border="0" cellspacing="0" cellpadding="0"'
     return f'<<table {frame_less} {size}><tr><td align="left">{text}</td></tr></table>>'
 

@@ -63,6 +63,8 @@ class Outline:
             while item not in self.parts and item.parent is not None:
                 item = item.parent
             return self.parts.get(item, self.root)
+        if isinstance(item, Value) and item not in self.parts:
+            item = item.producer or item
         pending: deque[Node | Value] = deque([item])
         seen = {item}
         while pending:

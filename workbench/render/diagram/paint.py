@@ -32,7 +32,7 @@ COSTS: dict[str, tuple[str, tuple[str, ...], Callable[[float], str]]] = {
     "parameters": ("Parameters", ("parameters",), format_count),
     "memory": ("Memory", ("weight_bytes", "bytes_written"), format_bytes),
 }
-_COLD, _HOT = (240, 190, 60), (226, 54, 44)
+_COLD, _HOT = (208, 178, 104), (226, 54, 44)
 
 
 class Tint(NamedTuple):

@@ -64,6 +64,8 @@ class Selection:
     @property
     def subject(self) -> Target | None:
         """What to describe. It is a part only for a group that the model has no name for."""
+        if isinstance(value := self.target, Value) and value not in self._picture.outline.parts:
+            return value.producer or value
         if not isinstance(part := self.target, Part):
             return part
         return part.node or part.layer or (None if part.children else part.value) or part
@@ -75,7 +77,7 @@ class Selection:
         if isinstance(subject, Part):
             subject = next(group.layer for group in subject.ancestors() if group.layer)
         elif isinstance(subject, Value) and subject not in self._picture.outline.parts:
-            subject = subject.producer or next(iter(subject.consumers), subject)
+            subject = next(iter(subject.consumers), subject)
         return None if subject is None else name_of(self._picture.program, subject)
 
     def shown(self) -> Part | None:

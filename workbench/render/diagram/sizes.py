@@ -104,6 +104,11 @@ class Sizes:
     def type_of(self, value: Value) -> ValueType | None:
         return self.types.get(value, value.type)
 
+    def doubt(self, value: Value) -> str | None:
+        """Why the value's shape is not known exactly."""
+        report = self.report if self.is_quick else None
+        return report.explain(value) if report and report.certainty(value) != "exact" else None
+
     def figures(self, *fields: str) -> dict[Node, int]:
         """The sum of these fields of each node's cost, for the nodes where it is a number."""
         costs = self.report.costs if self.report else {}

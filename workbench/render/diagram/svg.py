@@ -26,6 +26,7 @@ _STYLES: dict[str, dict[str, object]] = {
     "name": {"fill_opacity": 0.78},
     "detail": {"fill_opacity": 0.9},
     "shape": {"fill_opacity": 0.7},
+    "remark": {"font_style": "italic"},
     "warning": {"fill": _WARNING},
 }
 

@@ -21,7 +21,7 @@ _OTHER_EMS, _WIDE_EMS, _BOLD = 0.75, 1.2, 1.07
 
 
 class Span(NamedTuple):
-    """Text in one of the styles 'title', 'name', 'detail', 'shape' and 'warning'."""
+    """Text in one of the styles 'title', 'name', 'detail', 'shape', 'remark' and 'warning'."""
 
     text: str
     style: str

@@ -39,7 +39,7 @@ class ExplorerView {
   #legend = h("div", { class: "wb-legend" });
   #notes = h("div", { class: "wb-warning wb-notes", role: "status", hidden: true });
   #panel = h("aside", { class: "wb-panel", "aria-label": "Details" });
-  #help = h("dl", { class: "wb-help", hidden: true }, HELP.flatMap(([keys, what]) => [h("dt", {}, keys), h("dd", {}, what)]));
+  #help = h("div", { class: "wb-help", hidden: true }, HELP.flatMap(([keys, what]) => [h("b", {}, keys), h("span", {}, what)]));
   #stage = h("div", { class: "wb-stage", tabindex: 0, role: "application", "aria-label": "Model graph" });
 
   constructor(model, el) {
