@@ -51,13 +51,10 @@ def changes_table(changes: Sequence[Change]) -> html.Html:
     rows: list[list[object]] = []
     for subject, kind in sorted(kinds, key=lambda key: (key[1] != "changed", key[0] != "weight")):
         members = kinds[subject, kind]
-        rows += [
-            [html.tag("span", f"{subject} {kind}", style="white-space: nowrap"),
-             html.code(change.name, 56), html.escape(change.detail, 120)]
-            for change in members[:_MOST_CHANGES]
-        ]  # fmt: skip
+        title = html.tag("span", f"{subject} {kind}", style="white-space: nowrap")
+        rows += [[title, _change_html(change)] for change in members[:_MOST_CHANGES]]
         if (more := len(members) - _MOST_CHANGES) > 0:
-            rows.append(["", html.note(f"and {more:,} more, in .changes"), ""])
+            rows.append(["", html.note(f"and {more:,} more, in .changes")])
     return html.table(None, rows)
 
 
@@ -65,6 +62,11 @@ def local_share(row: Row, rows: Sequence[Row]) -> float:
     """The length of a row's bar, from 0 to 1. An error without a size has a full one."""
     largest = max((r.local_error for r in rows if r.local_error < float("inf")), default=0)
     return min(row.local_error / (largest or 1), 1) if row.local_error > 0 else 0
+
+
+def _change_html(change: Change) -> html.Html:
+    detail = html.note(html.escape(change.detail, 200))
+    return html.tag("div", html.code(change.name), detail, style="overflow-wrap: anywhere")
 
 
 def _table(kind: str, rows: dict[str, Row]) -> html.Html:

@@ -15,9 +15,9 @@ from workbench.render.charts import MUTED, RULE, SERIES, chart, format_axis, pla
 _MOST_POINTS = 800
 _DECADES = 7  # Smaller errors sit on the lower edge, so that the large ones have room.
 _STYLES: dict[str, dict[str, Any]] = {
-    "within": {"label": "Local, within tolerance", "color": SERIES[7], "markersize": 2.5},
-    "cause": {"label": "Local, out of tolerance", "color": SERIES[3], "markersize": 4.5},
-    "broken": {"label": "NaN, Inf or mismatch", "color": SERIES[3], "marker": "x"},
+    "within": {"label": "Local, tolerated", "color": SERIES[7], "markersize": 2.5},
+    "cause": {"label": "Local, too large", "color": SERIES[3], "markersize": 4.5},
+    "broken": {"label": "NaN, Inf, shape", "color": SERIES[3], "marker": "x"},
 }
 
 
@@ -28,12 +28,13 @@ def error_chart(ranking: Ranking, width: float = 8.0, height: float = 2.8) -> Fi
     low, high = _error_range(rows)
 
     def clamped(error: float) -> float:
-        return min(max(error, low), high) if error > 0 else math.nan
+        return min(max(error, low), high)
 
     with chart(width, height, grid="y") as (figure, axes):
-        sampled = _thinned(rows, "total_error")
-        heights = [max(clamped(r.total_error), low) if r.total_error else low for r in sampled]
-        axes.plot([place[r.pair] for r in sampled], heights, label="Total", linewidth=1.2)
+        # A log scale has no place for zero, so the line passes over the values that are exact.
+        if inexact := [row for row in _thinned(rows, "total_error") if row.total_error > 0]:
+            line = [place[r.pair] for r in inexact], [clamped(r.total_error) for r in inexact]
+            axes.plot(*line, label="Total", linewidth=1, marker="." if len(inexact) < 40 else "")
         for group, members in points(ranking).items():
             where = [place[row.pair] for row in members], [clamped(r.local_error) for r in members]
             style = {"marker": "o", "linestyle": "none", **_STYLES[group]}
@@ -43,13 +44,8 @@ def error_chart(ranking: Ranking, width: float = 8.0, height: float = 2.8) -> Fi
             axes.axvline(place[ranking.first.pair], label="First divergence", **style)
         margin = max(0.5, len(rows) / 100)
         axes.set(yscale="log", ylim=(low / 1.5, high * 1.5), xlim=(-margin, len(rows) - 1 + margin))
-        axes.set_ylabel("Error")
-        format_axis(axes.yaxis, format_error)
+        _label_errors(axes)
         _label_layers(axes, rows, room=int(width * 13))
-        axes.legend(
-            loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0.1,
-            handlelength=1.3, handletextpad=0.4, columnspacing=1.1, fontsize=8,
-        )  # fmt: skip
     return figure
 
 
@@ -76,6 +72,19 @@ def _error_range(rows: Sequence[Row]) -> tuple[float, float]:
     finite = [min(max(error, 1e-30), 1e30) for error in errors if 0 < error < math.inf] or [1e-7]
     high = max(finite) * (10 if math.inf in errors else 1)
     return min(max(min(finite) / 3, high / 10**_DECADES), high / 10), high
+
+
+def _label_errors(axes: Any) -> None:
+    if not axes.lines:
+        axes.yaxis.set_visible(False)
+        axes.text(0.5, 0.5, "No error anywhere", ha="center", color=MUTED, transform=axes.transAxes)
+        return
+    axes.set_ylabel("Error")
+    format_axis(axes.yaxis, format_error)
+    axes.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0.1,
+        handlelength=1.3, handletextpad=0.4, columnspacing=1.1, fontsize=8,
+    )  # fmt: skip
 
 
 def _label_layers(axes: Any, rows: Sequence[Row], room: int) -> None:

@@ -83,7 +83,8 @@ class ComparisonView(ipywidgets.VBox):  # type: ignore[misc]
         except WorkbenchError as error:
             self.tensors.inspect([], heading=html.note(error, warning=True))
             return
-        cards = [("reference", row.value, reference), ("other", row.other_value, other)]
+        names = ("", "") if row.value == row.other_value else (row.value, row.other_value)
+        cards = [("reference", names[0], reference), ("other", names[1], other)]
         differences = {
             "difference": other,
             "local difference": local if row.inherited_error else None,
@@ -204,7 +205,7 @@ def _errors(row: Row) -> str:
 
 def _describe(row: Row) -> html.Html:
     title = html.tag(
-        "div", html.tag("b", row.place.op or "Output"), " ", html.code(row.place.label)
+        "div", html.tag("b", row.place.op or "Output"), " ", html.code(row.place.label or row.value)
     )
     figures = html.facts({name: text for name, text in row.figures().items() if text})
     return html.join([title, figures, html.note(row.note, warning=True) if row.note else ""])

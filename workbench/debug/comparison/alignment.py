@@ -105,7 +105,7 @@ class Alignment:
     def _twins(self, graph: Graph, twin: Graph, is_main: bool) -> dict[Value, Value]:
         known = _by_name(twin)
         twins = {
-            value: found
+            value: found if value.name in self.mapping else _with_its_clamp(value, found)
             for value in graph.values()
             if is_computed(value) or (is_main and value.is_output)
             if (found := known.get(self.twin_name(value)))
@@ -148,6 +148,19 @@ class Alignment:
 
 def is_computed(value: Value) -> bool:
     return value.producer is not None and not is_op(value.producer, "Constant")
+
+
+def _with_its_clamp(value: Value, twin: Value) -> Value:
+    """Quantizers drop a Relu, give its name to what it read, and let the next rounding clamp it."""
+    if not is_op(value.producer, "Relu", "Clip") or is_op(twin.producer, "Relu", "Clip"):
+        return twin
+    later = twin
+    for op_type in ("QuantizeLinear", "DequantizeLinear"):
+        readers = later.consumers
+        if later.is_output or len(readers) != 1 or not is_op(readers[0], op_type):
+            return twin
+        later = readers[0].results[0]
+    return later
 
 
 def checked_mapping(

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.analysis import layers
 from workbench.debug.comparison.alignment import Alignment
-from workbench.debug.comparison.rows import CAUSE, FIGURES, NOT_COMPARED, Place, Row
+from workbench.debug.comparison.rows import CAUSE, FIGURES, NOT_COMPARED, STATUSES, Place, Row
 from workbench.debug.comparison.tally import Tally
 from workbench.errors import InputError, unknown_name
 from workbench.ir import Node, Value
@@ -57,10 +57,11 @@ class Ranking:
         if by == "value":
             return [(row.value, row.fields()) for row in self.rows]
         groups = _leading(self.rows, by)
+        gravest = _leading(sorted(self.rows, key=lambda row: STATUSES.index(row.status)), by)
         blank = {"status": NOT_COMPARED, "note": "", "value": ""} | dict.fromkeys(FIGURES, math.nan)
         rest = [p for p in self.places.values() if p.label not in groups] if by == "node" else []
         return [
-            *((name, row.fields()) for name, row in groups.items()),
+            *((key, row.fields() | {"status": gravest[key].status}) for key, row in groups.items()),
             *((place.label, blank | place.fields()) for place in rest),
         ]
 

@@ -73,7 +73,7 @@ class Comparison:
         """The figures by "node", "value", "layer" or "op", worst local error first.
 
         A layer or an operator has the figures of its worst node. `status` is "cause" where the
-        local error is out of tolerance, "inherits", "agrees" or "not compared".
+        local error is out of tolerance, "inherits", "agrees", "not reached" or "not compared".
         """
         pandas = hooks.require("pandas", "A table")
         records = self._ranking.records(by)
@@ -115,6 +115,10 @@ class Comparison:
 
         It takes the options of `Model.show`.
         """
+        if not options.keys() & {"dims", "shapes", "inputs"}:
+            inputs = self._trial.alignment.program.graph.inputs
+            fed = ((v.name, self._feed.get(v.name)) for v in inputs if v.tensor is None)
+            options["shapes"] = {name: tuple(x.shape) for name, x in fed if hasattr(x, "shape")}
         view: ComparisonView = hooks.widgets("comparison").ComparisonView(
             self, self._ranking, **options
         )

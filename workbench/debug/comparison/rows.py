@@ -14,7 +14,8 @@ FIGURES = {
 }  # fmt: skip
 """The numeric columns, each with its heading for people."""
 
-CAUSE, INHERITS, AGREES, NOT_COMPARED = "cause", "inherits", "agrees", "not compared"
+STATUSES = "cause", "inherits", "agrees", "not reached", "not compared"  # the gravest first
+CAUSE, INHERITS, AGREES, NOT_REACHED, NOT_COMPARED = STATUSES
 
 
 class Place(NamedTuple):
@@ -42,6 +43,8 @@ class Row(NamedTuple):
     def status(self) -> str:
         if self.record.is_cause and (self.record.diverges or self.record.total is None):
             return CAUSE
+        if self.record.total is None:
+            return NOT_REACHED
         return INHERITS if self.record.diverges else AGREES
 
     @property
@@ -69,7 +72,7 @@ class Row(NamedTuple):
             f"{found.nans:,} NaN on one side only" if found.nans else "",
             f"{found.infs:,} Inf on one side only" if found.infs else "",
             f"{found.shared_nans:,} NaN on both sides" if found.shared_nans else "",
-            "only when ONNX Runtime optimizes" if self.record.by_optimizer else "",
+            "only in ONNX Runtime's whole run" if self.record.by_optimizer else "",
         ]
         return "; ".join(filter(None, remarks))
 

@@ -1,6 +1,6 @@
 """What differs between two programs as they are written: nodes, weights, inputs and outputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,11 @@ from workbench.debug.comparison.alignment import Alignment, GraphMatch
 from workbench.debug.comparison.metrics import measure
 from workbench.debug.comparison.wording import format_error
 from workbench.ir import Graph, Node, Tensor, Value
+from workbench.ir.order import predecessors
 from workbench.ir.schemas import attribute_defaults, opset_of
 from workbench.passes.editing import constant_of, is_op
+
+_LONGEST_CHAIN = 6
 
 
 class Change(NamedTuple):
@@ -96,15 +99,28 @@ def _tensor_change(tensor: Tensor, twin: Tensor) -> str:
 def _node_changes(alignment: Alignment, match: GraphMatch) -> Iterator[Change]:
     labels, twin_labels = alignment.program.labels(), alignment.other.labels()
     twins = _node_twins(match)
-    for node in _working_nodes(match.graph):
-        if node not in twins:
-            yield Change("node", "removed", labels[node], node.op_type)
-        elif detail := "; ".join(_differences(alignment, node, twins[node])):
-            yield Change("node", "changed", labels[node], detail)
     kept = set(twins.values())
+    for node in _working_nodes(match.graph):
+        if (twin := twins.get(node)) is None:
+            yield Change("node", "removed", labels[node], node.op_type)
+        elif node.op_type != twin.op_type:
+            yield Change("node", "changed", labels[node], f"{node.op_type} → {_piece(twin, kept)}")
+        elif detail := "; ".join(_differences(alignment, node, twin)):
+            yield Change("node", "changed", labels[node], detail)
     for twin in _working_nodes(match.twin):
         if twin not in kept:
             yield Change("node", "added", twin_labels[twin], twin.op_type)
+
+
+def _piece(last: Node, kept: Container[Node]) -> str:
+    """The chain of new operators that ends in a node: a quantized MatMul ends in a mere Mul."""
+    chain = [last]
+    while len(chain) < _LONGEST_CHAIN:
+        new = (n for n in predecessors(chain[-1]) if n not in kept and not is_op(n, "Constant"))
+        if (earlier := next(new, None)) is None:
+            break
+        chain.append(earlier)
+    return ", ".join(node.op_type for node in reversed(chain))
 
 
 def _working_nodes(graph: Graph) -> list[Node]:
@@ -131,7 +147,7 @@ def _node_twins(match: GraphMatch) -> dict[Node, Node]:
 def operator_changes(alignment: Alignment, node: Node, twin: Node) -> Iterator[str]:
     """How two nodes differ in their operator or its attributes."""
     if (node.domain, node.op_type) != (twin.domain, twin.op_type):
-        yield f"{node.op_type} → {twin.op_type}"
+        yield " → ".join(f"{n.domain}.{n.op_type}".lstrip(".") for n in (node, twin))
         return
     own, theirs = (
         {**attribute_defaults(n.domain, n.op_type, opset_of(n, program.opsets)), **n.attributes}
@@ -144,8 +160,6 @@ def operator_changes(alignment: Alignment, node: Node, twin: Node) -> Iterator[s
 
 def _differences(alignment: Alignment, node: Node, twin: Node) -> Iterator[str]:
     yield from operator_changes(alignment, node, twin)
-    if node.op_type != twin.op_type:
-        return
     if len(node.inputs) != len(twin.inputs):
         yield f"{len(node.inputs)} inputs → {len(twin.inputs)}"
     for value, read in zip(node.inputs, twin.inputs, strict=False):

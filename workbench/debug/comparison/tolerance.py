@@ -5,7 +5,8 @@ that the caller gave means just that. The defaults allow for three things that r
 
 - An element near zero carries the rounding error of its large neighbours, so `atol` is `rtol`
   times the root mean square of the tensor.
-- Error grows with depth, so a value may inherit several times what one node may cause.
+- Error grows with depth, and unevenly, so what a value only inherits counts by its norm, not by its
+  worst element.
 - Where a sum cancels, a whole tensor is rounding error, so errors below a floor never count.
 """
 
@@ -23,7 +24,7 @@ from workbench.debug.comparison.metrics import Difference, magnitude
 from workbench.errors import InputError
 from workbench.ir.dtypes import DType, is_float
 
-_WIDE_SLACK, _NARROW_SLACK = 10, 3
+_GROWTH, _MOST_INHERITED = 10, 0.02  # The allowance is this many times rtol, up to that error.
 _FLOOR = 0.1  # times the default rtol, for operands of magnitude 1
 
 _RTOL = {
@@ -37,8 +38,8 @@ class Limits(NamedTuple):
 
     rtol: float
     atol: float
-    slack: float
-    floor: float
+    inherited: float  # the error that is allowed where the node itself is within tolerance
+    floor: float  # the absolute error below which nothing counts
 
     def is_broken_by(self, local: Difference, operands: Iterable[Any]) -> bool:
         """Whether a node's own error counts. With small operands the floor sinks to match."""
@@ -51,9 +52,9 @@ class Limits(NamedTuple):
 
     def is_exceeded_by(self, total: Difference, *, has_cause: bool) -> bool:
         """Whether a value diverges. `has_cause` says that its node's own error counts."""
-        if total.is_broken or has_cause:
-            return total.is_broken or total.excess > 1
-        return total.excess > self.slack and total.max_absolute > self.floor
+        if total.is_broken or total.excess <= 1:
+            return total.is_broken
+        return has_cause or (total.error > self.inherited and total.max_absolute > self.floor)
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,10 @@ class Tolerance:
         """`precision` is the default rtol of the value, which is 0 for integers."""
         rtol = precision if self.rtol is None else self.rtol
         if self.atol is not None:
-            return Limits(rtol, self.atol, 1, 0)
+            return Limits(rtol, self.atol, 0, 0)
         atol = rtol * magnitude(expected) if precision else 0
-        slack = _WIDE_SLACK if precision <= _RTOL["float32"] else _NARROW_SLACK
-        return Limits(rtol, atol, slack if self.is_default else 1, _FLOOR * min(rtol, precision))
+        inherited = min(_GROWTH * rtol, _MOST_INHERITED) if self.is_default else 0
+        return Limits(rtol, atol, inherited, _FLOOR * min(rtol, precision))
 
 
 def precision_of(data: Any) -> float:

@@ -65,12 +65,14 @@ def write_verdict(trial: Trial, tally: Tally, ranking: Ranking) -> str:
 
 def _blame(first: Row, worst: Row) -> str:
     if first.record.by_optimizer:
-        return f"{_named(first)}, and only when ONNX Runtime optimizes the whole model."
+        return f"{_named(first)}, but only when ONNX Runtime runs and optimizes the whole model."
     total = first.record.total
     start = f"{_named(first)} ({first.note})" if total and total.is_broken else _named(first)
     local = worst.record.local
     if worst.status != CAUSE or local is None:
-        return f"{start}, where errors that are each within tolerance have added up."
+        if "float" in first.record.dtypes[0]:
+            return f"{start}, where errors that are each within tolerance have added up."
+        return f"{start}, where an error within tolerance tips a rounding or a comparison."
     if worst is first:
         size = "" if local.is_broken else f", {format_error(local.error)}"
         return f"{start}, which also has the largest local error{size}."
