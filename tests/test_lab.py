@@ -56,7 +56,7 @@ def test_the_tour_in_jupyterlab(lab):
     expect(explorer).to_contain_text("classifier.weight")
     expect(explorer).to_contain_text("transB")
 
-    debugger.get_by_role("button", name="Step", exact=True).click()
+    debugger.get_by_role("button", name="Step (").click()
     notebook.wait_until("dbg.position == 1")
     expect(debugger).to_contain_text("/conv1/Relu")
     expect(notebook.output(5).locator("img, svg").first).to_be_visible()

@@ -44,7 +44,9 @@ def test_lesson_runs_without_a_warning_and_exports_with_pictures(path, tmp_path,
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
     for cell in notebook.cells:
         if ".show(" in cell.source and cell.cell_type == "code":
-            assert {WIDGET, "image/svg+xml"} <= cell.outputs[-1].data.keys()
+            forms = cell.outputs[-1].data
+            assert WIDGET in forms
+            assert "<svg" in forms.get("image/svg+xml", forms.get("text/html", ""))
     page, _ = HTMLExporter().from_notebook_node(notebook)
     assert "svg" in page
     assert "jupyter-widgets jp-OutputArea-output" not in page

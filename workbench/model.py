@@ -335,7 +335,7 @@ def compare(
     inputs: Inputs = None,
     *,
     backend: str = "numpy",
-    mapping: Mapping[str, str] | None = None,
+    mapping: Mapping[str, str | None] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     seed: int = 0,

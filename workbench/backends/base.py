@@ -1,8 +1,8 @@
 """What the runtime needs from a place where kernels run."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -58,14 +58,12 @@ class Backend:
 
     # Running
 
-    @contextmanager
-    def running(self, *, defer_errors: bool = False) -> Iterator[None]:
+    def running(self, *, defer_errors: bool = False) -> AbstractContextManager[Any]:
         """Kernels run inside this. A NaN or an overflow is a result here, not a warning.
 
         With `defer_errors`, an error that a device must be waited for comes at the end.
         """
-        with np.errstate(all="ignore"):
-            yield
+        return np.errstate(all="ignore")
 
     def guard(self, call: Callable[..., Any], subject: str) -> Callable[..., Any]:
         """Wrap a node's call so that an error that is found later can name `subject`."""

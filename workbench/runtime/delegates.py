@@ -4,6 +4,7 @@ Either way the node is one step. What runs depends on the types of its inputs, s
 at the first call with each.
 """
 
+import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -131,7 +132,8 @@ class ForeignNode:
             },
         )
         options = onnxruntime.session_options()
-        # A model may have a session for each of many nodes; their idle threads must not spin.
+        # A model may have a session for each of many nodes, and each has threads of its own.
+        options.intra_op_num_threads = min(4, os.cpu_count() or 1)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False
         outputs = [value.name for value in alone.results]
@@ -139,9 +141,13 @@ class ForeignNode:
 
 
 def _open_type(data: Any) -> ValueType:
-    """The type of `data` with its sizes left open, so that one session serves them all."""
+    """The type of `data` with its sizes left open, so that one session serves them all.
+
+    A short vector keeps its length, which shape inference needs of a list of sizes.
+    """
     if isinstance(data, np.ndarray):
-        return TensorType(data.dtype, (None,) * data.ndim)
+        is_short = data.ndim == 1 and data.size <= 8
+        return TensorType(data.dtype, data.shape if is_short else (None,) * data.ndim)
     if isinstance(data, dict):
         key = np.dtype(object if isinstance(next(iter(data), ""), str) else np.int64)
         return MapType(key, TensorType(np.dtype(np.float32), ()))
