@@ -13,7 +13,7 @@ from workbench.backends.numpy.layout import Shape
 from workbench.ir.dtypes import DType
 from workbench.ops.namespace import HostArray, Namespace
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _FEW_ELEMENTS = 1 << 13  # The system's allocator recycles small blocks by itself.
 _MOST_OF_A_SIZE = 16
 
@@ -21,8 +21,8 @@ _MOST_OF_A_SIZE = 16
 def aligned(count: int, dtype: DType) -> HostArray:
     """A new vector that starts on a cache line. It is the `base` of all views of it."""
     size = count * dtype.itemsize
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
     return np.frombuffer(memory[start : start + size].data, dtype)
 
 

@@ -18,7 +18,7 @@ from workbench.backends.numpy.loops.launch import (
     Operand,
     ceil_divide,
 )
-from workbench.backends.numpy.loops.primitives import Pointer, Vector
+from workbench.backends.numpy.loops.primitives import Pointer, Vector, call_c
 from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import (
     ALL,
@@ -34,8 +34,9 @@ from workbench.backends.numpy.loops.tiles import (
     BLOCK_DEPTH,
     PANEL,
     Strided,
+    block_multiplier,
+    in_bytes,
     locate_task,
-    multiply_block,
     task_shape,
 )
 from workbench.ir.dtypes import DType
@@ -58,6 +59,7 @@ class Convolution(NamedTuple):
     windows: int
     task_rows: int
     task_columns: int
+    multiply_block: int
 
 
 class Channelwise(NamedTuple):
@@ -94,6 +96,7 @@ def plan_convolution(
         windows=count,
         task_rows=height,
         task_columns=width,
+        multiply_block=block_multiplier(dtype),
     )
     return _convolve.plan(job, tasks)
 
@@ -122,14 +125,15 @@ def _convolve(jobs: Pointer, task: int, packed: Pointer) -> None:
             if tap == job.taps:
                 channel, tap = channel + job.pixels, 0
         following = channel if k + depth < whole_depth else x + columns
-        multiply_block(
+        call_c(
+            job.multiply_block,
             y,
             Strided(job.w + (feature * whole_depth + k), whole_depth),
             packed,
             (rows, depth, columns),
             Strided(job.bias + feature, 1),
-            k == 0,
-            Strided(following + block.origins[0], job.pixels),
+            k // BLOCK_DEPTH,
+            in_bytes(following + block.origins[0], job.pixels),
             min(job.channels, ceil_divide(BLOCK_DEPTH, job.taps)),
         )
 

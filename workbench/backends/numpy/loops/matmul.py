@@ -12,7 +12,7 @@ from workbench.backends.numpy.loops.launch import (
     Call,
     Loop,
 )
-from workbench.backends.numpy.loops.primitives import Pointer, Vector
+from workbench.backends.numpy.loops.primitives import Pointer, Vector, call_c
 from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import (
     ALL,
@@ -26,8 +26,9 @@ from workbench.backends.numpy.loops.tiles import (
     BLOCK_DEPTH,
     PANEL,
     Strided,
+    block_multiplier,
+    in_bytes,
     locate_task,
-    multiply_block,
     packed_at,
     task_shape,
 )
@@ -53,6 +54,7 @@ class Product(NamedTuple):
     b_column_step: int
     task_rows: int
     task_columns: int
+    multiply_block: int
 
 
 _UNUSED, _BIAS, _ZERO_POINT = range(3)
@@ -96,6 +98,7 @@ def plan(a: Layout, b: Layout, by_column: Layout | None = None, dtype: DType = F
         b_column_step=b_steps[-1],
         task_rows=height,
         task_columns=width,
+        multiply_block=block_multiplier(dtype),
     )
     return _multiply.plan(job, tasks)
 
@@ -129,14 +132,15 @@ def _multiply(jobs: Pointer, task: int, packed: Pointer) -> None:
             _subtract_zero_points(packed, job, left, depth, columns)
         is_last = k + depth == job.depth
         following = b + columns * job.b_column_step if is_last else block + depth * job.b_row_step
-        multiply_block(
+        call_c(
+            job.multiply_block,
             y,
             Strided(a + k, job.a_row_step),
             packed,
             (rows, depth, columns),
             Strided(job.no_row_bias, 0),
-            k == 0 and job.role != _BIAS,
-            Strided(following, job.b_row_step if by_rows else job.b_column_step),
+            k // BLOCK_DEPTH + (job.role == _BIAS),
+            in_bytes(following, job.b_row_step if by_rows else job.b_column_step),
             BLOCK_DEPTH if by_rows else columns,
         )
 

@@ -145,3 +145,15 @@ _define(
     lambda arguments: arguments[0] if isinstance(arguments[0], PointerType) else None,
     [PointerType, types.Integer],
 )
+
+
+@primitive()
+def call_c(emit: Emitter, address: Code, *arguments: Code) -> None:
+    """Call a C function that returns nothing."""
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    emit.call(emit.inttoptr(address, kind.as_pointer()), arguments)
+
+
+@primitive(types.int64)
+def address_of(emit: Emitter, pointer: Code) -> Code:
+    return emit.ptrtoint(pointer, INT64)

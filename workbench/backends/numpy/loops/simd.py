@@ -87,6 +87,17 @@ def load_one(emit: Emitter, pointer: Code) -> Code:
 
 
 @primitive(VECTOR)
+def load_alternate(emit: Emitter, pointer: Code, lanes: Code) -> Code:
+    """`pointer[2 * lane]`, for float32. The other lanes are zero."""
+    mask, halves = emit.mask(lanes), []
+    for half in (0, 1):
+        spread = [LANES if i % 2 else (half * LANES + i) // 2 for i in range(LANES)]
+        wanted = emit.bits(emit.shuffle(mask, mask.type(None), spread))
+        halves.append(read(emit, emit.gep(pointer, [INT64(half * LANES)]), "float32", wanted))
+    return emit.shuffle(halves[0], halves[1], range(0, 2 * LANES, 2))
+
+
+@primitive(VECTOR)
 def gather(emit: Emitter, pointer: Code, offsets: Code, lanes: Code) -> Code:
     """`pointer[offsets[lane]]`, for float32 data and int32 offsets. The other lanes are zero."""
     indices = read(emit, offsets, "int32")

@@ -13,7 +13,16 @@ from workbench.backends.numpy.loops.compiler import inline
 from workbench.backends.numpy.loops.launch import ceil_divide
 from workbench.backends.numpy.loops.primitives import Pointer, Vector
 from workbench.backends.numpy.loops.processor import LANES
-from workbench.backends.numpy.loops.simd import as_int32, first_lanes, gather, lanes_within, load
+from workbench.backends.numpy.loops.simd import (
+    as_int32,
+    first_lanes,
+    gather,
+    lanes_within,
+    load,
+    load_alternate,
+    repeat,
+    select,
+)
 from workbench.backends.numpy.loops.team import SCRATCH_BYTES
 from workbench.backends.numpy.loops.tiles import BLOCK_COLUMNS, BLOCK_FLOATS
 from workbench.ops.namespace import HostArray
@@ -21,6 +30,7 @@ from workbench.ops.windows import Windows
 
 _RANK = 3  # Images of fewer axes get leading axes of size 1.
 _VECTORS = BLOCK_COLUMNS // LANES
+_MOST_RUNS = 4
 _MOST_TAPS = (SCRATCH_BYTES // 4 - BLOCK_FLOATS - 8 * BLOCK_COLUMNS) // (_VECTORS + 1)
 
 # The rows of a geometry table. After them comes a row for each tap: its place in a window.
@@ -28,12 +38,17 @@ _IMAGE, _COUNTS, _STRIDES, _TAPS = range(0, 4 * _RANK, _RANK)
 
 
 class Block(NamedTuple):
-    """Where a block of consecutive windows lies. Offsets count from the start of a channel."""
+    """Where a block of consecutive windows lies. Offsets count from the start of a channel.
+
+    A run is a part of a vector whose windows are `step` pixels apart, as those of one row are.
+    """
 
     origins: Pointer  # for each window
-    is_run: Pointer  # for each vector: whether its origins are consecutive
+    run_counts: Pointer  # for each vector; 0 if it must be gathered lane by lane, which is slow
+    runs: Pointer  # for each vector and run: its lanes, and the origin that lane 0 would have
     shifts: Pointer  # for each tap, from the origin
     lanes: Pointer  # for each tap and vector: those that are not padding
+    step: int
 
 
 def can_locate(windows: Windows) -> bool:
@@ -55,10 +70,11 @@ def locate_block(scratch: Pointer, geometry: Pointer, taps: int, first: int, cou
     """The `count` windows from number `first` on. It leaves a packed block's memory free."""
     zs = as_int32(scratch + BLOCK_FLOATS)
     ys, xs, origins = zs + BLOCK_COLUMNS, zs + 2 * BLOCK_COLUMNS, zs + 3 * BLOCK_COLUMNS
-    is_run = origins + BLOCK_COLUMNS
-    block = Block(origins, is_run, is_run + _VECTORS, is_run + (_VECTORS + taps))
+    run_counts, runs = origins + BLOCK_COLUMNS, origins + (BLOCK_COLUMNS + _VECTORS)
+    shifts = runs + 2 * _MOST_RUNS * _VECTORS
     image, counts, strides = geometry + _IMAGE, geometry + _COUNTS, geometry + _STRIDES
     depth, height, width, step = image[0], image[1], image[2], strides[2]
+    block = Block(origins, run_counts, runs, shifts, shifts + taps, step)
 
     line, column = divmod(first, counts[2])
     done = 0
@@ -73,10 +89,7 @@ def locate_block(scratch: Pointer, geometry: Pointer, taps: int, first: int, cou
     for vector in range(ceil_divide(count, LANES)):
         at = vector * LANES
         present = first_lanes(count - at)
-        gaps = 0
-        for lane in range(1, min(LANES, count - at)):
-            gaps |= origins[at + lane] - origins[at] - lane
-        is_run[vector] = gaps == 0
+        run_counts[vector] = _find_runs(block, vector, min(LANES, count - at))
         for tap in range(taps):
             place = geometry + (_TAPS + tap * _RANK)
             block.shifts[tap] = (place[0] * height + place[1]) * width + place[2]
@@ -90,10 +103,34 @@ def locate_block(scratch: Pointer, geometry: Pointer, taps: int, first: int, cou
 
 
 @inline
+def _find_runs(block: Block, vector: int, count: int) -> int:
+    origins, runs = block.origins + vector * LANES, block.runs + vector * 2 * _MOST_RUNS
+    if block.step > 2:
+        return 0
+    found = 0
+    for lane in range(count):
+        origin = origins[lane] - lane * block.step
+        if found == 0 or origin != runs[2 * found - 1]:
+            if found == _MOST_RUNS:
+                return 0
+            runs[2 * found], runs[2 * found + 1] = 0, origin
+            found += 1
+        runs[2 * found - 2] |= 1 << lane
+    return found
+
+
+@inline
 def read_tap(block: Block, channel: Pointer, tap: int, vector: int) -> tuple[Vector, int]:
     """One tap of a vector of windows, with zero for padding, and the lanes that are not padding."""
-    lanes, origins = block.lanes[tap * _VECTORS + vector], block.origins + vector * LANES
-    start = channel + block.shifts[tap]
-    if block.is_run[vector]:
-        return load(start + origins[0], lanes), lanes
-    return gather(start, origins, lanes), lanes
+    lanes, start = block.lanes[tap * _VECTORS + vector], channel + block.shifts[tap]
+    count, runs = block.run_counts[vector], block.runs + vector * 2 * _MOST_RUNS
+    if count == 1 and block.step == 1:
+        return load(start + runs[1], lanes), lanes
+    if count == 0:
+        return gather(start, block.origins + vector * LANES, lanes), lanes
+    pixels = repeat(0)
+    for run in range(count):
+        part, first = lanes & runs[2 * run], start + runs[2 * run + 1]
+        loaded = load(first, part) if block.step == 1 else load_alternate(first, part)
+        pixels = select(part, loaded, pixels)
+    return pixels, lanes

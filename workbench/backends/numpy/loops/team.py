@@ -27,6 +27,7 @@ from workbench.backends.numpy.loops.primitives import (
     Emitter,
     Pointer,
     PointerType,
+    call_c,
     primitive,
 )
 from workbench.backends.numpy.loops.processor import IS_X86, MULTIPLIES_FAST
@@ -71,12 +72,6 @@ def _words_at(emit: Emitter, address: Code) -> Code:
 
 
 @primitive()
-def _call(emit: Emitter, address: Code, *arguments: Code) -> None:
-    kind = ir.FunctionType(ir.VoidType(), [INT64] * len(arguments))
-    emit.call(emit.inttoptr(address, kind.as_pointer()), arguments)
-
-
-@primitive()
 def _pause(emit: Emitter) -> None:
     if IS_X86:
         emit.intrinsic("llvm.x86.sse2.pause", ir.VoidType())
@@ -86,7 +81,7 @@ def _pause(emit: Emitter) -> None:
 def _wait_a_moment(board: Pointer) -> None:
     for _ in range(4):
         _pause()
-    _call(board[_YIELD])  # On a crowded machine, the thread that we wait for needs this core.
+    call_c(board[_YIELD])  # On a crowded machine, the thread that we wait for needs this core.
 
 
 def _lead(request: Pointer, result: int, operands: int, scratch: int) -> None:
@@ -104,7 +99,7 @@ def _lead(request: Pointer, result: int, operands: int, scratch: int) -> None:
         _share(board, function, job, tasks, scratch)
     else:
         for task in range(tasks):
-            _call(function, job, task, scratch)
+            call_c(function, job, task, scratch)
 
 
 @inline
@@ -115,7 +110,7 @@ def _share(board: Pointer, function: int, job: int, tasks: int, scratch: int) ->
     # The leader goes up and the helpers down, so a core meets the data that it wrote last time.
     done = 0
     while _add(board + _UNCLAIMED, -1) > 0:
-        _call(function, job, done, scratch)
+        call_c(function, job, done, scratch)
         done += 1
     while done + _peek(board + _HELPED) < tasks:
         _wait_a_moment(board)
@@ -127,7 +122,7 @@ def _help(board: Pointer, rank: int, scratch: int) -> None:
     while idle < _PATIENCE and rank < _peek(board + _HELPERS):
         # The job is read only after a claim, which keeps it on the board.
         if _peek(board + _UNCLAIMED) > 0 and _add(board + _UNCLAIMED, -1) > 0:
-            _call(board[_FUNCTION], board[_JOB], _add(board + _LAST_LEFT, -1), scratch)
+            call_c(board[_FUNCTION], board[_JOB], _add(board + _LAST_LEFT, -1), scratch)
             _add(board + _HELPED, 1)
             idle = 0
         else:

@@ -5,13 +5,15 @@ is read where it lies. Neither needs a second copy of a weight, because the tile
 block into the cache while they compute.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 
+from workbench.backends.numpy.buffers import CACHE_LINE
 from workbench.backends.numpy.loops import simd
-from workbench.backends.numpy.loops.compiler import inline
+from workbench.backends.numpy.loops.compiler import compile_function, inline
 from workbench.backends.numpy.loops.launch import ceil_divide
 from workbench.backends.numpy.loops.primitives import (
     FLOAT,
@@ -20,22 +22,27 @@ from workbench.backends.numpy.loops.primitives import (
     Code,
     Emitter,
     Pointer,
+    PointerType,
+    address_of,
     primitive,
 )
 from workbench.backends.numpy.loops.processor import HAS_AVX512, LANES
 from workbench.backends.numpy.loops.team import TEAM
+from workbench.ir.dtypes import DType
 
 TILE_ROWS = 8 if HAS_AVX512 else 4  # The sums fill three quarters of the registers.
 PANEL = 3 * LANES
 
 # A packed block stays in the L2 cache. So many products of 9-bit integers sum exactly in float32.
 BLOCK_DEPTH = 256
-BLOCK_COLUMNS = 4 * PANEL
+BLOCK_COLUMNS = 5 * PANEL
 BLOCK_FLOATS = BLOCK_DEPTH * BLOCK_COLUMNS
 _TASK_ROWS = 512
 
 _UNROLLED = 4
 _ROWS_FETCHED = 4  # by one tile from each place that it looks ahead to
+
+_MULTIPLIERS: dict[DType, Any] = {}
 
 
 class Strided(NamedTuple):
@@ -80,37 +87,56 @@ def packed_at(column: int) -> int:
 
 
 @inline
-def multiply_block(
+def in_bytes(start: Pointer, row_step: int) -> Strided:
+    return Strided(address_of(start), address_of(start + row_step) - address_of(start))
+
+
+def block_multiplier(dtype: DType) -> int:
+    """The address of `_multiply_block` for results of `dtype`. All loops share one copy of it."""
+    if dtype not in _MULTIPLIERS:
+        word, floats = types.int64, PointerType("float32")
+        y, a = (
+            types.NamedTuple([kind, word], Strided) for kind in (PointerType(dtype.name), floats)
+        )
+        shape, upcoming = types.UniTuple(word, 3), types.NamedUniTuple(word, 2, Strided)
+        signature = types.void(y, a, floats, shape, a, word, upcoming, word)
+        _MULTIPLIERS.setdefault(dtype, compile_function(_multiply_block, signature, dtype.name))
+    return int(_MULTIPLIERS[dtype].address)
+
+
+def _multiply_block(
     y: Strided,
     a: Strided,
     packed: Pointer,
     shape: tuple[int, int, int],
     bias: Strided,
-    is_first: bool,
+    blocks_done: int,
     upcoming: Strided,
     upcoming_rows: int,
 ) -> None:
-    """Add `a @ packed` to `y`, or to each row's `bias` for the first block.
+    """Add `a @ packed` to `y`, or to each row's `bias` if no block is done yet.
 
-    `shape` is rows, depth and columns. `upcoming` is what the next block will be packed from.
+    `shape` is rows, depth and columns. `upcoming`, in bytes, is the source of the next block.
     """
     rows, depth, columns = shape
     fetched = 0
     for top in range(0, rows, TILE_ROWS):
         left, line = a.start + top * a.row_step, y.start + top * y.row_step
-        below = left + TILE_ROWS * a.row_step if top + TILE_ROWS < rows else a.start + depth
+        next_a = left + TILE_ROWS * a.row_step if top + TILE_ROWS < rows else a.start + depth
         for column in range(0, columns, PANEL):
-            tile = line + column
+            next_y = line + (column + PANEL if column + PANEL < columns else TILE_ROWS * y.row_step)
             _tile(
-                Strided(tile, y.row_step),
+                Strided(line + column, y.row_step),
                 Strided(left, a.row_step),
                 packed + column * BLOCK_DEPTH,
                 (min(TILE_ROWS, rows - top), depth, min(PANEL, columns - column)),
                 Strided(bias.start + top * bias.row_step, bias.row_step),
-                is_first,
-                tile + PANEL if column + PANEL < columns else line + TILE_ROWS * y.row_step,
-                below,
-                Strided(upcoming.start + fetched * upcoming.row_step, upcoming.row_step),
+                blocks_done == 0,
+                (
+                    in_bytes(next_y, y.row_step),
+                    in_bytes(next_a, a.row_step),
+                    Strided(upcoming.start + fetched * upcoming.row_step, upcoming.row_step),
+                ),
             )
             if fetched + _ROWS_FETCHED < upcoming_rows:
                 fetched += _ROWS_FETCHED
@@ -139,18 +165,12 @@ class _TileWriter:
         shape: Code,
         bias: Code,
         is_first: Code,
-        after: Code,
-        below: Code,
-        upcoming: Code,
+        ahead: Code,
     ) -> None:
         self.emit, self.vectors, self.panel, self.is_first = emit, vectors, panel, is_first
         self.rows, self.depth, self.columns = cgutils.unpack_tuple(emit.builder, shape)
         self.y, self.a = self._row_starts(y), self._row_starts(a)
-        self.next_block = cgutils.unpack_tuple(emit.builder, upcoming)
-        self.next_a, self.next_y = (
-            (below, emit.extract_value(a, 1)),
-            (after, emit.extract_value(y, 1)),
-        )
+        self.next_y, self.next_a, self.next_block = cgutils.unpack_tuple(emit.builder, ahead)
         starts = [emit.select(is_first, emit.load(at), FLOAT(0)) for at in self._row_starts(bias)]
         self.sums = [
             [cgutils.alloca_once_value(emit.builder, emit.repeat(start)) for _ in range(vectors)]
@@ -182,25 +202,25 @@ class _TileWriter:
                 self._store(row)
 
     def _look_ahead(self, turn: Code) -> None:
-        """Fetch one cache line from each place. A burst of fetches would stall the arithmetic."""
+        """Fetch a cache line or two from each place. A burst would stall the arithmetic."""
         emit = self.emit
         row = emit.urem(turn, INT64(_ROWS_FETCHED))
-        offset = emit.mul(emit.udiv(turn, INT64(_ROWS_FETCHED)), INT64(16))
+        offset = emit.mul(emit.udiv(turn, INT64(_ROWS_FETCHED)), INT64(CACHE_LINE))
+        self._fetch(self.next_block, row, offset)
+        for first in range(0, TILE_ROWS, _ROWS_FETCHED):
+            self._fetch(self.next_a, emit.add(row, INT64(first)), offset)
+        with emit.if_then(emit.icmp_signed("<", offset, INT64(4 * PANEL))):
+            for first in range(0, TILE_ROWS, _ROWS_FETCHED):
+                self._fetch(self.next_y, emit.add(row, INT64(first)), offset)
 
-        def fetch(start: Code, step: Code, rows: int) -> None:
-            for first in range(0, rows, _ROWS_FETCHED):
-                index = emit.add(emit.mul(emit.add(row, INT64(first)), step), offset)
-                self._fetch(emit.gep(start, [index]))
-
-        fetch(*self.next_block, _ROWS_FETCHED)
-        fetch(*self.next_a, TILE_ROWS)
-        with emit.if_then(emit.icmp_signed("<", offset, INT64(PANEL))):
-            fetch(*self.next_y, TILE_ROWS)
-
-    def _fetch(self, address: Code) -> None:
+    def _fetch(self, rows: Code, row: Code, offset: Code) -> None:
+        """An address beyond an array is harmless here."""
+        emit = self.emit
+        start, step = cgutils.unpack_tuple(emit.builder, rows)
+        address = emit.add(emit.add(start, offset), emit.mul(row, step))
         for_reading, into_l2, as_data = INT32(0), INT32(2), INT32(1)
-        arguments = self.emit.bitcast(address, cgutils.voidptr_t), for_reading, into_l2, as_data
-        self.emit.intrinsic("llvm.prefetch.p0", ir.VoidType(), *arguments)
+        arguments = emit.inttoptr(address, cgutils.voidptr_t), for_reading, into_l2, as_data
+        emit.intrinsic("llvm.prefetch.p0", ir.VoidType(), *arguments)
 
     def _add_products(self, k: Code) -> None:
         emit = self.emit
