@@ -46,7 +46,7 @@ def test_the_chart_switches_metric_toggles_series_and_shows_values(notebook):
     expect(chart.get_by_role("tooltip")).to_contain_text("size=1,000,0005 ms, 40 GFLOP/s")
     for name, label in ("Throughput", "throughput (GFLOP/s)"), ("Speed-up", "speed-up over numpy"):
         button(chart, name).click()
-        expect(chart.locator("svg")).to_contain_text(label)
+        expect(chart.locator(".wb-timings-picture")).to_contain_text(label)
     button(chart, "numpy").click()
     expect(dots(chart)).to_have_count(3)
     assert notebook.evaluate("chart.metric, chart.hidden") == "('speedup', ['numpy'])"

@@ -32,9 +32,10 @@ class LiveTimings(Timings):
             raise self._failure
         return self
 
-    def stop(self) -> Timings:
+    def stop(self, *, wait: bool = True) -> Timings:
         self.stopping.set()
-        self._finished.wait()
+        if wait:
+            self._finished.wait()
         return self
 
     def watch(self, changed: Callable[[], None]) -> None:

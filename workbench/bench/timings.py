@@ -51,8 +51,8 @@ class Timings:
         """Wait until background work is done, or for `timeout` seconds."""
         return self
 
-    def stop(self) -> Timings:
-        """End background work, and keep what it has measured."""
+    def stop(self, *, wait: bool = True) -> Timings:
+        """End background work after its current block of calls, and keep what it has measured."""
         return self
 
     def watch(self, changed: Callable[[], None]) -> None:

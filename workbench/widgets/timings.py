@@ -64,7 +64,7 @@ class TimingsChart(Widget):
 
     @request
     def _stop(self) -> None:
-        self._timings.stop()
+        self._timings.stop(wait=False)  # Waiting for a long call would hold up the kernel.
 
     def _fallback(self) -> dict[str, str]:
         with self._showing_errors():
