@@ -11,7 +11,8 @@ import onnx
 import workbench.examples as bundled
 from workbench import hooks, io, runtime
 from workbench.errors import InputError
-from workbench.ir import DEFAULT_OPSET, Graph, Node, Program
+from workbench.ir import Graph, Node, Program
+from workbench.ir.schemas import default_opset
 from workbench.runtime import samples
 from workbench.runtime.dims import input_dims
 from workbench.runtime.feeds import Inputs, required_inputs
@@ -38,15 +39,17 @@ class Model:
         x = model.sample_inputs()
         model.run(x)
 
-    `wb.Model(graph)` wraps a graph built by hand, at opset 21 unless `opset` gives a number or a
-    version for each domain. Methods that change a model return a new one that shares its weights;
-    `changes` on the new one says what they did. Only `model.graph` is edited in place.
+    `wb.Model(graph)` wraps a graph built by hand. `opset` is a number, or a version for each
+    domain; by default it is 21, or the first that has all of the graph's operators.
+
+    Methods that change a model return a new one that shares its weights, and whose `changes` says
+    what they did. Only `model.graph` is edited in place.
     """
 
     def __init__(self, graph: Graph | Program, *, opset: int | Mapping[str, int] | None = None):
         if isinstance(graph, Graph):
-            opsets = dict(opset) if isinstance(opset, Mapping) else {"": opset or DEFAULT_OPSET}
-            graph = Program(graph, {"": DEFAULT_OPSET, **opsets}, name=graph.name)
+            opsets = opset if isinstance(opset, Mapping) else {"": opset} if opset else {}
+            graph = Program(graph, {"": default_opset(graph), **opsets}, name=graph.name)
         elif not isinstance(graph, Program):
             raise InputError(f"Model wraps a Graph, not a {type(graph).__name__}. Try wb.load().")
         self.program = graph
@@ -95,7 +98,7 @@ class Model:
         A size that is not given is 1 for a batch, 224 for the side of an image, and otherwise 16.
         A bundled example gives real samples.
         """
-        if shapes is None:
+        if shapes is None and isinstance(dims, Mapping | None):
             dims = {**bundled.natural_dims(self._samples, self.graph), **(dims or {})}
         made = samples.sample_inputs(self.graph, dims, shapes, seed)
         return bundled.pick_samples(self._samples, made, seed)

@@ -21,6 +21,11 @@ def test_any_value_can_be_an_output():
     }
 
 
+def test_node_names_may_repeat():
+    model = wb.parse("g (float[1] x) => (float[1] y) { [twin] h = Neg(x) [twin] y = Add(h, h) }")
+    assert model.run([1], backend="onnxruntime")["y"].tolist() == [-2]
+
+
 def test_types_that_numpy_lacks_go_in_and_come_out():
     model = wb.parse("""g (bfloat16[2] x) => (float[2] y, bfloat16[2] z) {
         y = Cast<to = 1>(x)

@@ -137,6 +137,19 @@ def test_inputs_must_be_values(graph, inputs):
         graph.add_node("Neg", inputs)
 
 
+@pytest.mark.parametrize("shape", [3, "N", (1.5,)])
+def test_a_shape_must_be_one(shape):
+    with pytest.raises(wb.WorkbenchError, match="not a shape"):
+        wb.Graph().add_input("x", "float32", shape)
+
+
+def test_a_graph_built_by_hand_gets_an_opset_that_has_its_operators(graph):
+    assert wb.Model(graph).opsets == {"": 21}
+    graph.node("relu").op_type = "Swish"
+    assert wb.Model(graph).opsets == {"": 24}
+    assert wb.Model(graph, opset={"my": 2}).opsets == {"": 24, "my": 2}
+
+
 def test_a_misspelt_name_gets_the_real_ones(graph):
     with pytest.raises(wb.WorkbenchError, match=re.escape("'rlu'. Choose from 'relu', 'add'.")):
         graph.node("rlu")

@@ -108,6 +108,8 @@ def test_samples_have_the_sizes_asked_for_and_follow_the_seed():
     ("options", "message"),
     [
         ({"dims": {"lenght": 1}}, "Choose from 'batch', 'length'"),
+        ({"dims": 3}, "sizes by name"),
+        ({"dims": {"batch": 10**13}}, "does not fit in memory"),
         ({"dims": {"batch": -1}}, "whole number"),
         ({"dims": {"batch": 1.5}}, "whole number"),
         ({"shapes": {"x": (1, 3)}}, "cannot have shape"),

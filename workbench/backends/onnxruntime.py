@@ -59,6 +59,7 @@ class Session:
     ) -> None:
         options = options or session_options()
         proto, self._weights = _message(program, options)
+        _drop_repeated_names(proto.graph)
         declared = {info.name: info for info in proto.graph.output}
         self.outputs = list(dict.fromkeys(declared if outputs is None else outputs))
         proto.graph.output.extend(
@@ -109,6 +110,18 @@ def _message(program: Program, options: Any) -> tuple[onnx.ModelProto, list[Any]
     sizes = [buffer.nbytes for buffer in buffers]
     options.add_external_initializers_from_files_in_memory(list(files), buffers, sizes)
     return proto, buffers
+
+
+def _drop_repeated_names(graph: onnx.GraphProto) -> None:
+    """Exporters repeat node names. ONNX Runtime refuses that, but accepts nodes without one."""
+    seen = set()
+    for node in graph.node:
+        if node.name in seen:
+            node.ClearField("name")
+        seen.add(node.name)
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _drop_repeated_names(attribute.g)
 
 
 def cached_session(program: Program, outputs: Sequence[str] | None = None) -> Session:

@@ -12,7 +12,7 @@ from workbench.ir.cache import Cache
 from workbench.ir.dtypes import as_dtype
 from workbench.ir.node import Node, flatten
 from workbench.ir.tensor import as_tensor
-from workbench.ir.types import Dim, TensorType, ValueType
+from workbench.ir.types import Dim, TensorType, ValueType, as_shape
 from workbench.ir.value import CAPTURED, Use, Value
 from workbench.ir.views import SetView
 
@@ -148,7 +148,7 @@ class Graph:
         if dtype is None or isinstance(dtype, ValueType):
             type = dtype
         else:
-            type = TensorType(as_dtype(dtype), None if shape is None else tuple(shape))
+            type = TensorType(as_dtype(dtype), None if shape is None else as_shape(shape))
         if isinstance(name, str):
             self._refuse_name_in_use(name)
         value = self.add_value(name) if isinstance(name, str) else name
@@ -271,8 +271,8 @@ class Graph:
 
     def remove_node(self, node: Node) -> None:
         """Remove a node whose outputs are unused, in O(its inputs and outputs)."""
-        if node._graph is not self:
-            raise GraphError(f"{node} is not in this graph.")
+        if type(node) is not Node or node._graph is not self:
+            raise GraphError(f"{node!r} is not in this graph. graph.node(name) finds one that is.")
         for value in node._outputs:
             if value is not None and (value._uses or value._output_count):
                 _refuse_if_used(value, f"remove {node}", ignoring=node)

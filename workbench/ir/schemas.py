@@ -9,6 +9,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from workbench.ir.attributes import normalize
+from workbench.ir.graph import Graph
 from workbench.ir.node import Node
 from workbench.ir.program import DEFAULT_OPSET
 
@@ -32,6 +33,13 @@ def find_schema(domain: str, op_type: str, opset: int) -> OpSchema | None:
     while not onnx.defs.has(op_type, version, domain):
         version += 1
     return onnx.defs.get_schema(op_type, version, domain)
+
+
+def default_opset(graph: Graph) -> int:
+    """`DEFAULT_OPSET`, or the first later one that has every operator of the graph."""
+    op_types = {node.op_type for node in graph.all_nodes() if not node.domain}
+    schemas = filter(None, (find_schema("", op_type, DEFAULT_OPSET) for op_type in op_types))
+    return max([DEFAULT_OPSET, *(schema.since_version for schema in schemas)])
 
 
 def schema_of(node: Node, opsets: Mapping[str, int]) -> OpSchema | None:

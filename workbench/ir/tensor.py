@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.errors import InputError
 from workbench.ir.dtypes import DType, as_dtype, stored_bits
 from workbench.ir.types import TensorType
 
@@ -55,7 +56,10 @@ class ArrayTensor(Tensor):
     """A tensor made from a copy of an array."""
 
     def __init__(self, data: Any) -> None:
-        array = np.asarray(data)
+        try:
+            array = np.asarray(data)
+        except ValueError as error:
+            raise InputError(f"The data of a tensor must form an array: {error}") from None
         self._data = array.astype(as_dtype(array.dtype), order="C")
         super().__init__(self._data.dtype, self._data.shape)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypeAlias
 
+from workbench.errors import InputError
 from workbench.ir.dtypes import DType, dtype_name
 
 Dim: TypeAlias = int | str | None
@@ -69,6 +71,17 @@ class OpaqueType:
 
 
 ValueType: TypeAlias = TensorType | SequenceType | OptionalType | MapType | OpaqueType
+
+
+def as_shape(sizes: Any) -> Shape:
+    """A shape that a user wrote."""
+    is_listed = isinstance(sizes, Iterable) and not isinstance(sizes, str)
+    dims = [int(dim) if isinstance(dim, Integral) else dim for dim in sizes] if is_listed else []
+    if not is_listed or not all(isinstance(dim, int | str | None) for dim in dims):
+        raise InputError(
+            f"{sizes!r} is not a shape. Give a tuple of whole numbers, names and None."
+        )
+    return tuple(dims)
 
 
 def format_shape(shape: Iterable[object] | None) -> str:

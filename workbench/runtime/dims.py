@@ -36,6 +36,9 @@ def input_shapes(
     A whole shape also binds the names in it for the other inputs. Misspelt names and
     contradictions are errors.
     """
+    for given_sizes, example in ((dims, "dims={'batch': 1}"), (shapes, "shapes={'x': (1, 3)}")):
+        if not isinstance(given_sizes, Mapping | None):
+            raise InputError(f"Give sizes by name, as in {example}, not {given_sizes!r}.")
     names, inputs = input_dims(graph), {value.name: value for value in graph.inputs}
     sizes: dict[str, int] = {}
     for name, size in (dims or {}).items():

@@ -9,6 +9,7 @@ import numpy as np
 from workbench.errors import InputError
 from workbench.ir import CAPTURED, Dim, Graph, OptionalType, SequenceType, TensorType, Value
 from workbench.ir.dtypes import STRING, DType, is_integer
+from workbench.ops.memory import available_host_bytes
 from workbench.runtime.dims import dim_name, input_shapes, is_static
 from workbench.runtime.feeds import required_inputs
 
@@ -42,6 +43,10 @@ def sample_inputs(
         shape = sized[value]
         if element is not None and element is not value.type:
             shape = _with_defaults(element.shape)
+        if 16 * math.prod(shape) > available_host_bytes():  # It is drawn in up to 64 bits.
+            raise InputError(
+                f"A sample of {value.name!r} with shape {shape} does not fit in memory."
+            )
         count = 3 if isinstance(type, SequenceType) else 1
         arrays = [_sample(value, dtype, shape, length, rng) for _ in range(count)]
         samples[value.name] = arrays if isinstance(type, SequenceType) else arrays[0]
@@ -54,8 +59,8 @@ def sample_shapes(
     shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> dict[Value, tuple[int, ...]]:
     """Each required input's shape, with a modest size wherever the caller gave none."""
-    sizes = dict(dims or {})
-    for shape in input_shapes(graph, dims, shapes).values():
+    given, sizes = input_shapes(graph, dims, shapes), dict(dims or {})
+    for shape in given.values():
         for axis, dim in enumerate(shape or ()):
             if isinstance(dim, str) and "+" not in dim:
                 sizes.setdefault(dim, _default_size(dim, axis, len(shape or ())))
