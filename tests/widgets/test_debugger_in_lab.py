@@ -27,10 +27,10 @@ def test_stepping_breakpoints_scrubbing_and_the_inspector(lab):
     expect(view.locator(".wb-sum")).to_have_text("p[0,1] = 1 × 6 + 2 × 8 = 22")
     expect(view.locator(".wb-tensor[data-role=weight] .wb-marked")).to_have_text(["6", "8"])
 
-    view.get_by_role("button", name="Step").click()
+    keyboard.press("ArrowRight")
     expect(output.locator("[data-figure=NaN]")).to_contain_text("2")
     expect(view.locator(".wb-current")).to_contain_text("Sqrt")
-    keyboard.press("ArrowRight")
+    view.get_by_role("button", name="Step").click()
     expect(counter).to_contain_text("Step 2 of 4")
     view.get_by_role("button", name="Back").click(click_count=2)
     expect(counter).to_contain_text("Step 0 of 4")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
 from workbench.debug.formulas import format_element
@@ -12,6 +11,7 @@ from workbench.debug.suspects import Kind, Suspect
 from workbench.ir import Value
 from workbench.ir.dtypes import is_float
 from workbench.ir.types import format_shape
+from workbench.ops.arrays import finite_range
 from workbench.ops.namespace import HostArray
 
 _MASKING = -1e4  # Masks that avoid -inf use this, -1e9 or the dtype's lowest number.
@@ -71,7 +71,7 @@ def _overflow(suspect: Suspect, slot: int, mask: HostArray, where: str) -> str:
     output = suspect.outputs[slot]
     if not is_float(output.dtype):
         return f"overflows {output.dtype} in {where}, as {_operand(suspect, 0, mask)} does not fit"
-    largest = float(ml_dtypes.finfo(output.dtype).max)
+    _, largest = finite_range(output.dtype)
     exact = np.abs(suspect.exact[slot][mask]).max() if suspect.exact else np.inf
     if exact <= largest:
         peak = format_element(max(np.nanmax(np.abs(x)) for x in _floats(suspect) if x.size))

@@ -35,8 +35,9 @@ class Sources:
     def read_by(self, step: Step, inputs: Sequence[Any]) -> dict[int, Source]:
         """The step's bad inputs by slot."""
         found = (
-            (slot, value and self.find(value, data))
+            (slot, self.find(value, data))
             for slot, (value, data) in enumerate(zip(step.inputs, inputs, strict=True))
+            if value is not None
         )
         return {slot: source for slot, source in found if source is not None}
 

@@ -53,7 +53,7 @@ class Stepper:
     def next_node(self) -> Node | None:
         """The node that `step` will run, or None at the end."""
         step = self._timeline.next_step
-        return step and self._subject.original(step.node)
+        return self._subject.original(step.node) if step else None
 
     @property
     def last_node(self) -> Node | None:

@@ -18,6 +18,14 @@ from workbench.runtime.feeds import Inputs
 T = TypeVar("T", Node, Value)
 
 
+class _Weights:
+    """Shared by all debuggers of one program."""
+
+    def __init__(self) -> None:
+        self.readers: set[Node] = set()
+        self.buffers: dict[int, Array] = {}  # by id
+
+
 class Subject:
     """A private copy of a program, with the state of a run before its first step."""
 
@@ -32,25 +40,23 @@ class Subject:
             {value: private_copy(self.backend, data) for value, data in self.feeds.items()}
         )
         self._inputs = {id(buffer_of(array)) for array in arrays_in(list(self.feeds.values()))}
-        noted: tuple[set[Node], dict[int, Array]]
-        noted = self.program.cache.get("noted weights", lambda: (set(), {}))
-        self._noted, self._weights = noted
+        self._weights = self.program.cache.get("weights in use", _Weights)
 
     def start(self) -> Execution:
         return self._start.copy()
 
     def note_weights(self, nodes: Iterable[Node]) -> None:
         """Call with nodes that have run: a weight is read from its file only on first use."""
-        for node in set(nodes) - self._noted:
+        for node in set(nodes) - self._weights.readers:
             for item in (*(value.tensor for value in node.operands), *node.attributes.values()):
                 if isinstance(item, Tensor):
                     buffer = buffer_of(item.numpy())
-                    self._weights[id(buffer)] = buffer
-            self._noted.add(node)
+                    self._weights.buffers[id(buffer)] = buffer
+            self._weights.readers.add(node)
 
     def outlives_run(self, buffer: Array) -> bool:
         """Whether it is that of an input or of a weight that has been noted."""
-        return id(buffer) in self._weights or id(buffer) in self._inputs
+        return id(buffer) in self._weights.buffers or id(buffer) in self._inputs
 
     def original(self, item: T) -> T:
         """The caller's node or value for one of ours."""

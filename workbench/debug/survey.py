@@ -5,15 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
-import numpy as np
-
 from workbench.debug.sources import Source, Sources, all_finite, floats_in
 from workbench.debug.statistics import summarize
 from workbench.debug.subject import Subject
-from workbench.debug.suspects import Kind, Suspect, is_suspect, source_kinds
+from workbench.debug.suspects import Kind, Suspect, epsilon_of, is_suspect, source_kinds
 from workbench.errors import ExecutionError
-from workbench.ir.dtypes import is_float
 from workbench.runtime import Step
 
 
@@ -78,9 +74,7 @@ class Survey:
             if kinds := suspect.kinds:
                 self.faults.append(Fault(position, self._execution.path, kinds, None))
             if Kind.OVERFLOW in kinds:
-                dtype = outputs[min(suspect.marks)].dtype
-                epsilon = ml_dtypes.finfo(dtype if is_float(dtype) else np.float32).eps
-                self.epsilon = max(self.epsilon, float(epsilon))
+                self.epsilon = max(self.epsilon, epsilon_of(outputs[min(suspect.marks)].dtype))
 
     def _guard(self, step: Step, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
         """A Where's condition, or a test's answer, if bad values were involved."""

@@ -11,14 +11,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from workbench.backends import Backend
 from workbench.debug.sources import Source, all_finite, is_constant
 from workbench.debug.statistics import summarize
 from workbench.debug.subject import map_arrays
-from workbench.ir.dtypes import is_float, is_integer
+from workbench.ir.dtypes import DType, is_float, is_integer
+from workbench.ops.arrays import finite_range
 from workbench.ops.namespace import HostArray
 from workbench.runtime import Step
 from workbench.runtime.execution import as_outputs
@@ -130,9 +130,8 @@ class Suspect:
             if is_float(dtype):
                 return [wide[0].astype(np.float64)]
             if is_integer(dtype) and is_float(wide[0].dtype):
-                limits = ml_dtypes.iinfo(dtype)
-                highest = np.nextafter(float(limits.max) + 1, 0)
-                wide[0] = np.asarray(np.clip(wide[0], float(limits.min), highest))
+                low, high = map(float, finite_range(dtype))
+                wide[0] = np.asarray(np.clip(wide[0], low, np.nextafter(high + 1, 0)))
         return self.rerun(wide)
 
     def _new(self, test: np.ufunc, *, infinities: bool) -> dict[int, HostArray]:
@@ -160,6 +159,11 @@ class Suspect:
 def source_kinds(source: Source) -> Kind:
     infinity = Kind.MASK if source.is_mask else Kind.INFINITY
     return (Kind.NAN if source.nans else Kind(0)) | (infinity if source.infs else Kind(0))
+
+
+def epsilon_of(dtype: DType) -> float:
+    """The gap between 1 and the next number. Integers count as float32."""
+    return float(np.spacing(np.ones((), dtype if is_float(dtype) else np.float32)))
 
 
 def replaced(array: HostArray, *, nan: Any = None, inf: float | None = None) -> HostArray:
@@ -190,8 +194,8 @@ def _may_overflow_silently(
     if not inputs or not hasattr(inputs[0], "dtype") or not is_float(inputs[0].dtype):
         return False
     if _is_cast(step) and is_integer(outputs[0].dtype):
-        limits = ml_dtypes.iinfo(outputs[0].dtype)
-        low, high = float(limits.min) - 1, float(limits.max) + 1
+        lowest, highest = finite_range(outputs[0].dtype)
+        low, high = lowest - 1, highest + 1
     elif step.node.op_type.endswith("Normalization") or step.node.op_type == "LRN":
         low, high = -_UNSAFE_TO_SQUARE, _UNSAFE_TO_SQUARE
     else:

@@ -43,6 +43,9 @@ class Operation(NamedTuple):
 class _Cursor:
     """An execution that takes one step at a time."""
 
+    step: Step | None  # the next
+    scope: str  # its path up to its label
+
     def __init__(self, execution: Execution) -> None:
         self.execution = execution
         self.work_left = SPACING  # until the next checkpoint
@@ -64,7 +67,7 @@ class _Cursor:
         self._outputs = outputs
 
     def _find_place(self) -> None:
-        self.step: Step | None = self.execution.next_step
+        self.step = self.execution.next_step
         self.scope = self.execution.path.removesuffix(self.step.label) if self.step else ""
 
 

@@ -6,15 +6,15 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from workbench.debug.sources import Source
 from workbench.debug.subject import map_arrays
 from workbench.debug.survey import Survey
-from workbench.debug.suspects import Kind, Suspect, is_suspect, replaced, source_kinds
+from workbench.debug.suspects import Kind, Suspect, epsilon_of, is_suspect, replaced, source_kinds
 from workbench.errors import ExecutionError
 from workbench.ir.dtypes import DType, is_float
+from workbench.ops.arrays import finite_range
 from workbench.ops.namespace import HostArray
 from workbench.runtime import Step
 
@@ -117,9 +117,9 @@ class Trial:
         actual, exact = output.astype(np.float64), exact.astype(np.float64)
         if overflow is not None:
             exact = np.where(overflow, np.clip(exact, -_BEYOND_FLOAT64, _BEYOND_FLOAT64), exact)
-        largest = float(ml_dtypes.finfo(output.dtype).max)
+        _, largest = finite_range(output.dtype)
         fits = np.abs(exact) <= largest
-        rounding = 2 * max(self._survey.epsilon, float(ml_dtypes.finfo(output.dtype).eps))
+        rounding = 2 * max(self._survey.epsilon, epsilon_of(output.dtype))
         result = np.where(fits & ~np.isclose(actual, exact, rounding, rounding), exact, actual)
         if Kind.INFINITY in self._kinds:  # Infinities are being counted, so none may be left.
             result = np.where(np.isfinite(exact) & ~fits, np.sign(exact) * largest, result)
@@ -140,4 +140,4 @@ class Trial:
 
 def _large(dtype: DType) -> float:
     """What replaces an infinity: enough to mask with, and yet safe to add up."""
-    return min(1e9, float(ml_dtypes.finfo(dtype).max) / 4)
+    return min(1e9, float(finite_range(dtype)[1]) / 4)

@@ -98,7 +98,8 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
             shell.events.register("post_execute", self._catch_up)
 
     def _catch_up(self) -> None:
-        get_ipython().events.unregister("post_execute", self._catch_up)
+        if (shell := get_ipython()) is not None:
+            shell.events.unregister("post_execute", self._catch_up)
         self._is_stale = False
         self._refresh()
 
@@ -140,7 +141,7 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
         frames, step = execution.frames, execution.next_step
         ahead = {item.node for frame in frames for item in frame.plan.steps[frame.position :]}
         self._explorer.mark(
-            current=step and step.node,
+            current=step.node if step else None,
             done={entry.step.node for entry in entries} - ahead,
             live=[v.producer for frame in frames for v in frame.values if v and v.producer],
             breakpoints=[
@@ -172,7 +173,7 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
     ) -> tuple[Derivation, list[int | None]]:
         results, backend = operation.step.node.results, self._timeline.subject.backend
         cards = iter(range(len(results), len(tensors_of(operation))))
-        positions = [value and next(cards, None) for value in operation.step.inputs]
+        positions = [next(cards, None) if value else None for value in operation.step.inputs]
         return derive(operation, results[0], index, backend), positions
 
     def _show_selection(self, change: Any) -> None:

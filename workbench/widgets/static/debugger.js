@@ -16,6 +16,7 @@ const PLAY_MILLISECONDS = 350;
 
 class DebuggerControls {
   #link;
+  #onKey;
   #state = {};
   #run = null; // While playing or continuing, an object that stands for that one run.
   #moves = []; // Clicks that wait for their turn. Repeats are sent as one, so none is lost.
@@ -62,9 +63,9 @@ class DebuggerControls {
 
     this.#slider.oninput = () => this.#scrub(this.#slider.valueAsNumber);
     this.#skip.onclick = () => link.ask("skip", { skips: !this.#state.skips });
-    // The graph and the inspector are other widgets, so their keys are caught further up.
-    this.onKey = (event) => event.target.closest?.(".wb-debugger")?.contains(el) && this.#press(event);
-    document.addEventListener("keydown", this.onKey);
+    // The graph and the inspector are other widgets, and JupyterLab lets no key bubble out of them.
+    this.#onKey = (event) => event.target.closest?.(".wb-debugger")?.contains(el) && this.#press(event);
+    document.addEventListener("keydown", this.#onKey, { capture: true });
     link.watch("state", (state) => this.#show(state));
     link.watch("remark", (text) => Object.assign(remark, { textContent: text, hidden: !text }));
     link.watch("selected", (name) => {
@@ -76,7 +77,7 @@ class DebuggerControls {
 
   close() {
     this.#run = null;
-    document.removeEventListener("keydown", this.onKey);
+    document.removeEventListener("keydown", this.#onKey, { capture: true });
     this.#link.close();
   }
 
@@ -88,8 +89,8 @@ class DebuggerControls {
   #press(event) {
     const { target, key } = event;
     const isTyping = target.matches("input, select") && target !== this.#slider;
-    const isClicking = key === " " && target.matches("button") && !target.matches(".wb-icon");
-    if (isTyping || isClicking || event.ctrlKey || event.metaKey || event.altKey || !this.#keys[key]) return;
+    const isTaken = key === " " ? target.matches("button:not(.wb-icon)") : key.startsWith("Arrow") && target.matches(".wb-stage");
+    if (isTyping || isTaken || event.ctrlKey || event.metaKey || event.altKey || !this.#keys[key]) return;
     event.preventDefault();
     this.#keys[key]();
   }
@@ -150,6 +151,7 @@ class DebuggerControls {
     this.#memory.textContent = state.memory;
     this.#drawStrip(state);
     const chip = (label, onclick, ...children) => h("button", { class: "wb-chip", title: label, onclick }, children);
+    if (this.#chips.contains(document.activeElement)) this.#slider.focus({ preventScroll: true });
     this.#chips.replaceChildren(
       ...state.breakpoints.map((name, number) =>
         chip("Remove this breakpoint", () => this.#link.ask("remove_breakpoint", { number }), h("i", { class: "wb-stop" }), name, " ×"),

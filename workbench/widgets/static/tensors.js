@@ -159,7 +159,7 @@ export default {
     const heading = h("div", { class: "wb-tensors-heading" });
     const list = h("div", { class: "wb-tensor-list" });
     const remark = h("div", { class: "wb-sum", role: "status" });
-    const frame = h("div", { class: "wb-tensors-frame" }, heading, list, remark);
+    const frame = h("div", { class: "wb-tensors-frame", tabindex: -1 }, heading, list, remark);
     el.classList.add("wb-tensors");
     el.dataset.lmSuppressShortcuts = "true";
     el.append(frame);
@@ -168,6 +168,7 @@ export default {
     link.watch("height", (height) => (frame.style.height = `${height}px`));
     link.watch("_content", (content) => {
       const cards = content.cards ?? [];
+      const hadFocus = el.contains(document.activeElement);
       if (!views || content.version !== version) {
         version = content.version;
         const asker = (card) => (action, args) => link.latest(action, { version, card, ...args });
@@ -180,6 +181,8 @@ export default {
       remark.textContent = content.remark?.replaceAll(" × ", "\u00a0×\u00a0") || content.hint || "";
       remark.hidden = !remark.textContent;
       remark.classList.toggle("wb-hint", !content.remark);
+      // With its element replaced, the focus would fall to the notebook, where keys edit cells.
+      if (hadFocus && !el.contains(document.activeElement)) frame.focus({ preventScroll: true });
     });
     return () => link.close();
   },
