@@ -135,6 +135,7 @@ class Costs:
         )
 
 
+@functools.lru_cache(maxsize=1024)
 def _public(work: Work) -> Work:
     return Work._make(map(sizes.public, work))
 

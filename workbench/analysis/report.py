@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from workbench import hooks
@@ -39,12 +41,25 @@ def analyze(
     """See `Model.analyze`. Without real inputs, the report is kept until the graph is edited."""
 
     def build() -> Report:
-        return Report(program, infer(program, inputs, dims, shapes))
+        with _collector_paused():
+            return Report(program, infer(program, inputs, dims, shapes))
 
     if inputs is not None:
         return build()
     settled = tuple(input_shapes(program.graph, dims, shapes).values())
     return program.cache.get(("report", settled, tuple(shapes or ()), registry().version), build)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """What analysis makes is kept, so collections would only walk a large graph again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Report(Structure):
