@@ -79,7 +79,7 @@ def _compare(name: str, actual: Any, expected: Any, rtol: float, atol: float) ->
         raise AssertionError(f"{name} is {describe(actual)}, not {describe(expected)}")
     if isinstance(expected, list):
         for index, pair in enumerate(zip(actual, expected, strict=True)):
-            _compare(f"{name}[{index}]", *pair, rtol, atol)  # type: ignore[call-arg]
+            _compare(f"{name}[{index}]", *pair, rtol, atol)
     elif expected is not None and is_float(expected.dtype):
         if expected.dtype.name == "bfloat16":
             rtol = max(rtol, 2**-6)  # As ONNX's own runner does: bfloat16 has 8 significant bits.

@@ -14,7 +14,7 @@ _TOLERANCE = 1e-5
 _PADDED = {"kernel_shape": (3, 3), "pads": (1, 0, 1, 2), "strides": (2, 2), "ceil_mode": 1}
 
 # The operator, its opset, the shapes of its inputs and its attributes.
-CASES: list[tuple[str, int, list[tuple[int, ...]], dict[str, Any]]] = [
+CASES: list[tuple[str, int, Sequence[tuple[int, ...]], Any]] = [
     ("Add", 23, [(33, 28), (33, 28)], {}),
     ("Add", 23, [(28,), (5, 7, 28)], {}),
     ("Mul", 23, [(5, 7, 28), (7, 28)], {}),

@@ -25,7 +25,7 @@ CREDIT = "Data: E. Alpaydin and C. Kaynak, UCI Machine Learning Repository, CC B
 WIDTH, HEADS, LAYERS, LONGEST = 32, 2, 2, 16
 FREQUENCIES = np.float32(np.pi) / 2 ** np.linspace(0.5, 4, 6, dtype=np.float32)
 
-TINY_SAMPLES = {
+TINY_SAMPLES: dict[str, dict[str, Any]] = {
     "chain": {"x": [-1, 0, 1, 2]},
     "diamond": {"x": np.linspace(0, np.pi / 2, 5)},
     "skip": {"x": [[1, -2, 0.5], [0, 3, -1]]},

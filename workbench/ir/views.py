@@ -32,7 +32,7 @@ class SetView(Sequence[T]):
     def __getitem__(self, index: Any) -> Any:
         return list(self._items)[index]
 
-    def index(self, item: Any, *bounds: int) -> int:  # type: ignore[override]
+    def index(self, item: Any, *bounds: int) -> int:
         return list(self._items).index(item, *bounds)
 
     def __eq__(self, other: object) -> bool:

@@ -63,7 +63,8 @@ class Loop(_OneBody):
     def advance(
         self, inputs: Sequence[Any], finished: int, results: Sequence[Any], collected: Collected
     ) -> Outcome:
-        limit, first_condition, *state = [*inputs, *[None] * (2 - len(inputs))]
+        limit, first_condition = [*inputs, None, None][:2]
+        state = list(inputs[2:])
         condition = np.array(True) if first_condition is None else first_condition
         if finished:
             condition, *state = results[: 1 + self.carried]
@@ -157,7 +158,7 @@ class BatchedScan(Scan):
         rows = [self.body.backend.download(list(row)) for row in collected]
         outputs = [x.copy() for x in initial]
         for column, output in enumerate(outputs):
-            for item in np.flatnonzero(lengths):
+            for item in np.flatnonzero(lengths).tolist():
                 output[item] = rows[ends[item] - 1][column]
         for column in range(self.carried, len(self.body.outputs)):
             flat = _stack(self.body, self.body.outputs[column], [row[column] for row in rows], 0)

@@ -4,6 +4,7 @@ Either way the node is one step. What runs depends on the types of its inputs, s
 at the first call with each.
 """
 
+import functools
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -69,12 +70,13 @@ class FunctionBody:
         opset: int,
         plan: Callable[[Program, Mapping[str, Any]], Plan],
     ) -> None:
-        self._prepare = lambda types: plan(*function_body(node, attributes, opset, types))
+        self._body = functools.partial(function_body, node, attributes, opset)
+        self._plan = plan
         self._plans = Cache()
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         types = tuple(None if data is None else type_of(data) for data in inputs)
-        plan = self._plans.get(types, lambda: self._prepare(types))
+        plan = self._plans.get(types, lambda: self._plan(*self._body(types)))
         feeds = {**dict.fromkeys(plan.inputs), **dict(zip(plan.inputs, inputs, strict=False))}
         execution = Execution(plan, feeds)
         try:

@@ -1,7 +1,7 @@
 """The named dimensions of a model's inputs, and what a caller says they are."""
 
-import operator
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any, TypeGuard
 
 from workbench.errors import InputError, unknown_name
@@ -75,14 +75,9 @@ def _size_of(name: str, sizes: Mapping[str, int]) -> int | str:
 
 
 def _checked_size(name: str, size: Any) -> int:
-    if (
-        isinstance(size, bool)
-        or not hasattr(size, "__index__")
-        or getattr(size, "ndim", 0)
-        or size < 0
-    ):
+    if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 0:
         raise InputError(f"The size for {name!r} must be a whole number from 0 up, not {size!r}.")
-    return operator.index(size)
+    return int(size)
 
 
 def _bind(value: Value, shape: tuple[int, ...], sizes: dict[str, int]) -> None:

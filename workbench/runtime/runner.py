@@ -26,6 +26,10 @@ def start(
     return Execution(plan, check_feeds(program.graph, inputs, plan.backend, plan.inputs), seed)
 
 
+def _name_of(value: str | Value) -> str:
+    return value.name if isinstance(value, Value) else value
+
+
 def run(
     program: Program,
     inputs: Inputs = None,
@@ -38,7 +42,7 @@ def run(
     """See `Model.run`."""
     if isinstance(outputs, str | Value):
         outputs = [outputs]
-    names = None if outputs is None else [getattr(item, "name", item) for item in outputs]
+    names = None if outputs is None else [_name_of(item) for item in outputs]
     if backend == ONNXRUNTIME:
         if on_device:
             raise InputError("on_device=True needs backend='cupy'.")
