@@ -80,6 +80,15 @@ def test_steps_in_a_loop_count_once_each(ticking):
         assert profile.table(by)["seconds"].sum() == seconds.sum()
 
 
+def test_stalls_are_shared_out_and_do_not_put_a_node_on_top(monkeypatch):
+    # The marks of a run: its start, its inputs, and three steps, of which one stalls for 6 s.
+    runs = itertools.cycle([[0, 0, 7, 2, 3], [0, 0, 1, 8, 3], [0, 0, 1, 2, 9]])
+    times = itertools.accumulate(itertools.chain.from_iterable(runs))
+    monkeypatch.setattr(Backend, "mark", lambda self: next(times))
+    seconds = wb.parse(DENSE).profile(budget=0).table()["seconds"]
+    assert seconds[["/a/product", "/b/tanh", "/b/flat"]].tolist() == [2, 4, 6]
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_nodes_of_functions_and_branches_have_rows_of_their_own(backend):
     x = {"x": np.ones(64, np.float32), "flag": True}

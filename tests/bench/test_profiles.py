@@ -75,6 +75,15 @@ def test_a_total_that_is_noisy_or_far_from_the_rows_is_noted(profile, total, not
     assert note in found
 
 
+def test_rows_that_vary_are_noted_although_the_total_is_steady(profile):
+    kernels = tuple(
+        dataclasses.replace(kernel, q1_seconds=kernel.seconds, q3_seconds=2 * kernel.seconds)
+        for kernel in profile.data.kernels
+    )
+    (found,) = Profile(dataclasses.replace(profile.data, kernels=kernels), profile.program).notes
+    assert "single rows (quartiles 100% apart)" in found
+
+
 def test_two_profiles_are_matched_by_name(profile):
     pair = profile.compare(made_up_profile(scale=0.5, softmax="/head/renamed"))
     table = pair.table()

@@ -29,7 +29,8 @@ class NodeInfo:
 class Kernel:
     """What was timed as one: a node, several fused nodes, or work that belongs to no node.
 
-    Its figures are for one run, over all of its `calls`. `seconds` is the median over the runs.
+    Its figures are for one run, over all of its `calls`. `seconds` is the median over the runs,
+    with a share of the stalls that a typical run has.
     """
 
     name: str

@@ -9,7 +9,7 @@ from workbench.bench.files import Record
 from workbench.bench.profile_data import Kernel, ProfileData, rate
 from workbench.bench.profile_rows import FOLDED, FUSED, NO_NODE, Row, unmapped_name
 from workbench.bench.text import Cells, counted, format_figure, one_line
-from workbench.bench.timer import QUIETER
+from workbench.bench.timer import NOISY_SPREAD, QUIETER
 from workbench.units import format_bytes, format_seconds
 
 _LISTED = 10
@@ -36,7 +36,11 @@ def caveats(data: ProfileData) -> list[str]:
     notes = []
     if doubt := data.total.doubt:
         notes.append(f"Do not conclude from the total ({doubt}). {QUIETER}")
-    ratio = sum(kernel.seconds for kernel in data.kernels) / data.total.median
+    whole = sum(kernel.seconds for kernel in data.kernels)
+    spread = sum(kernel.q3_seconds - kernel.q1_seconds for kernel in data.kernels) / (whole or 1)
+    if spread > NOISY_SPREAD and not doubt:
+        notes.append(f"Do not conclude from single rows (quartiles {spread:.0%} apart). {QUIETER}")
+    ratio = whole / data.total.median
     if not 0.8 <= ratio <= 1.2 and data.kernels:
         cause = (
             "Timing a kernel adds microseconds to it, which matters when kernels are short."

@@ -101,7 +101,7 @@ def _kernels(
         for event in run:
             if event.unit in numbers:  # A random branch may differ from that of the typical run.
                 row[numbers[event.unit]] += event.own_seconds
-    quartiles = np.percentile(seconds, [25, 50, 75], axis=0).T.tolist()
+    quartiles = _quartiles(seconds).T.tolist()
     calls = Counter(event.unit for event in typical)
     transferred: Counter[Unit] = Counter()
     for event in typical:
@@ -125,6 +125,17 @@ def _kernels(
             numbers, _unique_names(numbers, labels.values()), quartiles, strict=True
         )
     )
+
+
+def _quartiles(seconds: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Of each column, given a row for each run, and scaled so that the medians make a median run.
+
+    Stalls hit other kernels in each run, so every median misses them while every run has some.
+    """
+    quartiles: np.ndarray[Any, Any] = np.percentile(seconds, [25, 50, 75], axis=0)
+    if undisturbed := quartiles[1].sum():
+        quartiles *= np.median(seconds.sum(axis=1)) / undisturbed
+    return quartiles
 
 
 def _unique_names(units: Iterable[Unit], labels: Iterable[str]) -> list[str]:
