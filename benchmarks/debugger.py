@@ -23,8 +23,9 @@ TREES = ((1, 4), (1, 128), (2, 4), (2, 32), (2, 128))  # depth and fan-out
 
 
 def seconds(action: Callable[..., object], *arguments: object) -> float:
+    """Freeing what the action returns is not counted."""
     start = time.perf_counter()
-    action(*arguments)
+    _result = action(*arguments)
     return time.perf_counter() - start
 
 
@@ -69,26 +70,25 @@ def growth_there_and_back(path: Path) -> float:
     return float(max(sizes) - sizes[0])
 
 
-def take_seconds(depth: int, fan_out: int) -> float:
-    """Taking the middle child. Two others go first, as building a large tree cools the caches."""
+def uniform_tree(depth: int, fan_out: int) -> wb.BufferTree:
     nested: object = np.zeros((32, 64, 128), np.float32)
     for _ in range(depth):
         nested = (nested,) * fan_out
-    times = []
-    for _ in range(5 * REPEATS):
-        tree = wb.BufferTree(nested)
-        kept = [tree.take(0), tree.take(1)]
-        start = time.perf_counter()
-        kept.append(tree.take(fan_out // 2))
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return wb.BufferTree(nested)
+
+
+def take_seconds() -> list[float]:
+    """Taking the middle child of each kind of tree, in turns, after all have been built."""
+    rounds = [[uniform_tree(*kind) for kind in TREES] for _ in range(5 * REPEATS)]
+    times = [[seconds(tree.take, len(tree) // 2) for tree in trees] for trees in rounds]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
 def main(folder: Path) -> None:
     stepping, jumping = stepping_and_jumping(folder / "minilm.onnx")
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         growth = pool.apply(growth_there_and_back, [folder / "vit.onnx"])
-    takes = [take_seconds(*tree) for tree in TREES]
+    takes = take_seconds()
     rows = [
         ("minilm, stepping to the end", f"{stepping:.2f} runs", "under 2"),
         ("minilm, the slowest jump back", f"{jumping:.2f} runs", "under 1"),

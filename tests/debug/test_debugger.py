@@ -298,6 +298,16 @@ def test_breakpoints_stop_before_their_node_when_their_condition_holds(newton):
     assert newton.done
 
 
+def test_a_breakpoint_on_a_loop_stops_once_even_at_the_first_step(newton):
+    newton.add_breakpoint("loop")
+    newton.resume()
+    assert (newton.position, newton.at_breakpoint) == (0, True)
+    newton.resume()
+    assert newton.done
+    newton.run_to("loop")
+    assert newton.position == 0
+
+
 def test_over_into_and_out_of_loops_branches_and_functions():
     dbg = wb.parse(TANGLE).debug(X)
     dbg.run_to("loop")

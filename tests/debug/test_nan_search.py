@@ -295,3 +295,11 @@ def test_a_float16_overflow_in_minilm_is_traced_to_its_node(minilm, padded):
     finding = model.find_nan(padded)
     assert finding.node is node
     assert "overflows float16" in finding.cause
+
+
+def test_an_outlier_that_silently_zeroes_a_layer_norm_of_minilm_is_found(minilm, padded):
+    model = minilm.to_float16()
+    bias = model.graph.value("encoder.layer.2.output.dense.bias")
+    bias.tensor = np.where(np.arange(384) == 3, np.float16(400), bias.tensor.numpy())
+    assert np.isfinite(model.run(padded)["last_hidden_state"]).all()
+    assert model.find_nan(padded).node.name == "/encoder/layer.2/output/LayerNorm/Pow"

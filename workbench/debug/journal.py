@@ -47,6 +47,14 @@ class Journal:
     def path(self, position: int) -> str:
         return self.scopes[position] + self.entries[position].step.label
 
+    def resumes(self, position: int) -> bool:
+        """Whether the step is that of a control node to which a frame has come back."""
+        if not position:
+            return False
+        before, entry = self.entries[position - 1 : position + 1]
+        had_empty_body = before.entered is not None and before.step is entry.step
+        return had_empty_body or len(self.scopes[position - 1]) > len(self.scopes[position])
+
     @property
     def live_bytes(self) -> Sequence[int]:
         """At each position. Weights are left out, and a view counts by its own size."""

@@ -183,8 +183,10 @@ class Stepper:
 
     def resume(self) -> None:
         """Run to the next breakpoint, or to the end."""
+        is_fresh = self.position == 0 and not self.at_breakpoint  # The first node may have one.
         with self._moving():
-            self._run(lambda: False)
+            if not (is_fresh and self._hits_breakpoint()):
+                self._run(lambda: False)
 
     @property
     def breakpoints(self) -> list[str]:
@@ -257,8 +259,11 @@ class Stepper:
             self._timeline.step()
 
     def _is_at(self, target: Target) -> bool:
+        """A Loop, an If or a call is reached when it begins, not when a frame comes back to it."""
         step = self._timeline.next_step
-        return step is not None and target.matches(step, self._timeline.scope)
+        if step is None or not target.matches(step, self._timeline.scope):
+            return False
+        return not self._timeline.execution.frames[-1].finished
 
     def _asks(self, predicate: Callable[[Self], Any]) -> bool:
         try:
@@ -271,11 +276,14 @@ class Stepper:
         while not self.done:
             self._timeline.step()
             is_there = has_arrived()
-            for target, when in self._breakpoints.values():
-                if self._is_at(target) and (when is None or self._asks(when)):
-                    self._arrive(target)
-                    return True
-            if is_there:
+            if self._hits_breakpoint() or is_there:
+                return True
+        return False
+
+    def _hits_breakpoint(self) -> bool:
+        for target, when in self._breakpoints.values():
+            if self._is_at(target) and (when is None or self._asks(when)):
+                self._arrive(target)
                 return True
         return False
 
@@ -301,7 +309,8 @@ class Stepper:
         for position in (
             () if target.is_operator else reversed(range(min(before + 1, len(journal.entries))))
         ):
-            if target.matches(journal.entries[position].step, journal.scopes[position]):
+            step, scope = journal.entries[position].step, journal.scopes[position]
+            if target.matches(step, scope) and not journal.resumes(position):
                 self._timeline.seek(position)
                 return
         self._timeline.seek(before)

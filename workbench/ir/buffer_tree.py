@@ -51,9 +51,16 @@ class BufferTree:
     __slots__ = ("_path", "_root", "_types")
 
     def __init__(self, buffers: Any) -> None:
-        self._root: list[Any] = [_rebuild(buffers, _checked_leaf, list)]  # shared with views
+        types: dict[int, ValueType] = {}  # Many leaves may be one array.
+
+        def noted(leaf: Any) -> Any:
+            if id(leaf) not in types:
+                types[id(leaf)] = _type_of_leaf(leaf)
+            return leaf
+
+        self._root: list[Any] = [_rebuild(buffers, noted, list)]  # shared with views
         self._path: Path = ()
-        self._types: Any = _rebuild(self._root[0], type_of, tuple)
+        self._types: Any = _rebuild(self._root[0], lambda leaf: types[id(leaf)], tuple)
 
     @property
     def shape(self) -> Any:
@@ -197,7 +204,7 @@ def _rebuild(nested: Any, leaf: Callable[[Any], Any], branch: Callable[[list[Any
         for item in remaining:
             if isinstance(item, BufferTree):
                 item = item.to_tuple()
-            if isinstance(item, tuple | list):
+            if isinstance(item, (tuple, list)):
                 stack.append((iter(item), []))
                 break
             built.append(leaf(item))
@@ -221,9 +228,9 @@ def _is_array(leaf: Any) -> bool:
     return hasattr(leaf, "dtype") and hasattr(leaf, "shape")
 
 
-def _checked_leaf(leaf: Any) -> Any:
+def _type_of_leaf(leaf: Any) -> ValueType:
     if _is_array(leaf) or leaf is None or isinstance(leaf, dict):
-        return leaf
+        return type_of(leaf)
     raise InputError(
         f"A BufferTree holds arrays in nested tuples, but got a {type(leaf).__name__}. "
         "Convert it with numpy.asarray."

@@ -86,7 +86,7 @@ class TensorCard {
     const frame = h("div", { class: "wb-map" }, canvas);
     frame.insertAdjacentHTML("beforeend", `<svg viewBox="0 0 ${width} ${height}" preserveAspectRatio="none"><path d="${marks}"/></svg>`);
     const pixels = Math.min(MAP_HEIGHT, 16 * height);
-    frame.style.cssText = `height: ${pixels}px; max-width: ${Math.max(pixels * (width / height), 16)}px`;
+    frame.style.cssText = `height: ${pixels}px; max-width: ${Math.max(pixels * (width / height), Math.min(12 * width, MAP_HEIGHT))}px`;
 
     const cellAt = (event) => {
       const box = canvas.getBoundingClientRect();
@@ -110,7 +110,8 @@ class TensorCard {
       .filter(([level]) => levels.includes(Number(level)))
       .map(([level, [name]]) => h("span", {}, h("i", { style: `background: ${cssColor(level)}` }), name));
     const shrunk = block[0] * block[1] > 1 && h("span", { title: "Each cell shows its element of greatest magnitude" }, `cells of ${block.join("×")}`);
-    return h("div", { class: "wb-key" }, h("span", {}, shortNumber(isSigned ? -reach : 0), ramp, shortNumber(reach)), specials, shrunk);
+    const scale = reach > 0 && h("span", {}, shortNumber(isSigned ? -reach : 0), ramp, shortNumber(reach));
+    return h("div", { class: "wb-key" }, scale, specials, shrunk);
   }
 
   #showPickers(plane) {
@@ -178,7 +179,8 @@ export default {
         heading.hidden = !content.heading;
       }
       views.forEach((view, position) => view.show(cards[position]));
-      remark.textContent = content.remark?.replaceAll(" × ", "\u00a0×\u00a0") || content.hint || "";
+      const terms = (content.remark || content.hint || "").split(/(?<= [+=·] )/);
+      remark.replaceChildren(...terms.map((term) => h("span", {}, term)));
       remark.hidden = !remark.textContent;
       remark.classList.toggle("wb-hint", !content.remark);
       // With its element replaced, the focus would fall to the notebook, where keys edit cells.
