@@ -40,7 +40,8 @@ def measure(path: Path | None) -> tuple[float, float]:
     start = time.perf_counter()
     explorer = model.show()
     first = time.perf_counter() - start
-    largest = sorted(layers(model.program), key=lambda layer: -len(layer.nodes))[:LAYERS_TRIED]
+    tried = LAYERS_TRIED if path else 2
+    largest = sorted(layers(model.program), key=lambda layer: -len(layer.nodes))[:tried]
     slowest = 0.0
     for layer in filter(lambda layer: layer.nodes, largest):
         explorer = model.show()
@@ -49,8 +50,6 @@ def measure(path: Path | None) -> tuple[float, float]:
         slowest = max(slowest, time.perf_counter() - start)
         if explorer.error:
             raise RuntimeError(explorer.error)
-        if not path:
-            break
     return first, slowest
 
 

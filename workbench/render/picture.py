@@ -23,7 +23,8 @@ from workbench.runtime.feeds import Inputs
 
 LAYOUT_SECONDS = 5.0
 MOST_BOXES = 1200
-_OPTIONS = ("dims", "shapes", "inputs", "focus", "open", "shape_arithmetic", "height")
+_OPTIONS = ("dims", "shapes", "inputs", "focus", "open", "shape_arithmetic")
+_WIDGET_OPTIONS = ("height", "panel")  # Accepted here too, so that both take the same options.
 _PNG_DPI, _PNG_SIDE, _PNG_PIXELS = 144, 30_000, 60e6
 
 
@@ -44,11 +45,10 @@ class Picture:
         focus: str | Node | None = None,
         open: bool | str | Iterable[str | Node] | None = None,
         shape_arithmetic: bool = False,
-        height: int | None = None,  # The widget's; accepted so that both take the same options.
-        **unknown: Any,
+        **others: Any,
     ) -> None:
-        for name in unknown:
-            raise unknown_name("option", name, _OPTIONS)
+        for name in sorted(others.keys() - _WIDGET_OPTIONS):
+            raise unknown_name("option", name, (*_OPTIONS, *_WIDGET_OPTIONS))
         engine.warm_up()
         self.program, self.shape_arithmetic = program, bool(shape_arithmetic)
         self.sizes, self.color = Sizes(program, inputs, dims, shapes), color

@@ -148,14 +148,13 @@ def _heading(part: Part) -> list[Span]:
         name = [span(part.name, "name", 26)] if part.name else []
         return [span(part.node.op_type, "title", 36), *name]
     if part.kind is Kind.REPEAT:
-        count = sum(1 for inner in part.walk() if _is_repeated(inner, part))
-        return [span(part.name, "title", 36), span(f"×{count}", "title")]
+        return [span(part.name, "title", 36), span(f"×{_repeats(part)}", "title")]
     return [span(part.name, "title", 36)]
 
 
-def _is_repeated(part: Part, repeat: Part) -> bool:
-    holder = next((group for group in part.ancestors() if group.kind is not Kind.CHUNK), None)
-    return part.kind is Kind.LAYER and holder is repeat
+def _repeats(run: Part) -> int:
+    """A very long run holds its layers in chunks."""
+    return sum(_repeats(child) if child.kind is Kind.CHUNK else 1 for child in run.children)
 
 
 def _sized(part: Part, lines: list[list[Span]], tooltip: str) -> Caption:

@@ -1,6 +1,6 @@
 """Weights and constants, which are written inside the node that reads them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ def _is(node: Node | None, op_type: str) -> bool:
     return node is not None and node.op_type == op_type and not node.domain
 
 
-def _formal_names(formals: list[Any], count: int, stem: str) -> list[str]:
+def _formal_names(formals: Sequence[Any], count: int, stem: str) -> list[str]:
     names = [formal.name for formal in formals]
     if count > len(names) > 0:  # The last one is variadic.
         stem = names.pop()

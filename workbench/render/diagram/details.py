@@ -68,7 +68,7 @@ class Details:
         yield _section("Operators", _operators(outline.root.drawn_nodes))
 
     def _group(self, part: Part, title: str, path: str) -> Iterator[Html]:
-        yield _heading(title, code(path, 200) if path else "")
+        yield _heading(title, _path(path) if path else "")
         yield self._actions(part)
         yield from self._costs(part.nodes, {"nodes": f"{len(part.nodes):,}", **self._painted(part)})
         inside, leaves = set(part.leaves), self._picture.outline.leaves
@@ -95,7 +95,7 @@ class Details:
     def _node(self, node: Node) -> Iterator[Html]:
         program, outline = self._program, self._picture.outline
         opsets = program.opsets_of(node.graph or program.graph)
-        yield _heading(node.op_type, code(program.labels()[node], 200))
+        yield _heading(node.op_type, _path(program.labels()[node]))
         yield self._actions(outline.part_for(node))
         yield from (note(f.message, warning=True) for f in outline.faults if node in f.nodes)
         if warning := support_warning(program, node):
@@ -124,7 +124,7 @@ class Details:
             yield note(f"Costs are {self._sizes.assumption}.")
 
     def _painted(self, part: Part | None) -> dict[str, str]:
-        overlay, amount = self._picture.overlay, part and self._picture.totals().get(part)
+        overlay, amount = self._picture.overlay, self._picture.totals().get(part) if part else None
         if overlay is None or amount is None or isinstance(self._picture.color, str):
             return {}
         return {overlay.title: overlay.text(amount)}
@@ -218,6 +218,10 @@ def _entry(role: str, typed: str, *content: Html) -> Html:
 
 def _breakable(typed: str) -> Html:
     return Html(escape(typed).replace("×", "×<wbr>"))
+
+
+def _path(name: str) -> Html:
+    return tag("code", Html(escape(name, 200).replace("/", "<wbr>/")))
 
 
 def _button(text: str, **data: object) -> Html:

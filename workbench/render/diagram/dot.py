@@ -42,7 +42,9 @@ def to_dot(
         top.graph_attr.update(fontname=_FONTS, pad="0.2")
         top.node_attr.update(fontname=_FONTS, style="rounded,filled", margin="0")
         top.edge_attr.update(color=GREY)
-    clusters = {frame: graphviz.Digraph(f"cluster_{frame.id}") for frame in diagram.frames}
+    clusters: dict[Part | None, Any] = {
+        frame: graphviz.Digraph(f"cluster_{frame.id}") for frame in diagram.frames
+    }
     for box in diagram.boxes:
         caption = captions[box]
         size = {"width": _inches(caption.width), "height": _inches(caption.height)}
@@ -53,7 +55,8 @@ def to_dot(
         clusters.get(fork.frame, top).node(
             fork.id, id=fork.id, shape="point", width="0.06", color=GREY
         )
-    for frame in reversed(diagram.frames):  # A cluster is copied when added, so inner ones first.
+    # A cluster is copied when it is added, so the inner ones go first.
+    for frame in sorted(diagram.frames, key=lambda frame: -frame.depth):
         heading = _heading(frame, captions[frame], paint)
         clusters[frame].graph_attr.update(id=frame.id, label=heading, margin="12", labelloc="t")
         if paint:
@@ -76,10 +79,10 @@ def to_dot(
 
 def _add_edge(graph: Any, edge: Edge, diagram: Diagram) -> None:
     (source, target), ranks, id = edge, diagram.ranks, edge_id(edge)
-    if Kind.STUB in (source.kind, target.kind):
-        graph.edge(source.id, target.id, id=id, weight="2")
-    elif fork := diagram.forks.get(edge):
+    if fork := diagram.forks.get(edge):
         graph.edge(fork.id, target.id, id=id, weight=_weight(ranks[target] - fork.rank + 1))
+    elif Kind.STUB in (source.kind, target.kind):
+        graph.edge(source.id, target.id, id=id, weight="2")
     elif ranks[target] < ranks[source]:
         graph.edge(target.id, source.id, id=id, dir="back")
     else:
@@ -110,7 +113,7 @@ def _heading(frame: Part, caption: Caption, paint: Paint | None) -> str:
     spans = [*caption.lines[0], Span(paint.badge(frame) or "", "detail")] if paint else []
     text = " ".join(_markup(piece) for piece in spans if piece.text)
     # Room for a figure, and for an edge to come down the middle without crossing the name.
-    width = caption.width + min(max(caption.width - 50, 56), 150)
+    width = caption.width + min(max(caption.width - 50, 40), 150)
     size = f'fixedsize="true" width="{width}" height="{HEADING_HEIGHT}"'
     frame_less = 'border="0" cellspacing="0" cellpadding="0"'
     return f'<<table {frame_less} {size}><tr><td align="left">{text}</td></tr></table>>'

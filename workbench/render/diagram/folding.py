@@ -58,9 +58,9 @@ def fold(outline: Outline, opened: Container[str], focus: Part | None = None) ->
     beyond = _connect(diagram, outline.leaves)
     diagram.ranks = _ranks(diagram)
     beyond.update({edge: diagram.edges.pop(edge) for edge in _too_long(diagram)})
+    _add_stubs(diagram, beyond)
     if diagram.frames:
         _add_forks(diagram)
-    _add_stubs(diagram, beyond)
     return diagram
 
 
@@ -200,7 +200,7 @@ def _add_forks(diagram: Diagram) -> None:
     """Let a value enter a frame once and fork inside, so that a skip connection stays in it."""
     bundles = defaultdict(list)
     for (source, target), values in diagram.edges.items():
-        if diagram.ranks[target] > diagram.ranks[source]:
+        if diagram.ranks[target] > diagram.ranks[source] and target.kind is not Kind.STUB:
             bundles[source, next(iter(values)), _branch(source, target)].append(target)
     for (source, _, _), targets in bundles.items():
         if len(targets) > 1:
@@ -219,18 +219,21 @@ def _add_stubs(diagram: Diagram, edges: dict[Edge, dict[Value, None]]) -> None:
         value = next(iter(values))
         arriving[target].setdefault(value, source)
         leaving[source].setdefault(value, target)
+    drawn = set(diagram.boxes)
     stubs: dict[tuple[object, ...], Part] = {}
     for box in diagram.boxes:
         for side, ends in (("from", arriving[box]), ("to", leaving[box])):
             for index, (value, far) in enumerate(list(ends.items())[:_MOST_STUBS]):
                 more = len(ends) - _MOST_STUBS if index == _MOST_STUBS - 1 else 0
-                is_outside = far not in diagram.ranks and not more
+                is_outside = far not in drawn and more <= 0
                 identity = (side, far.id, value.name, None if is_outside else box.id)
                 name = f"{more + 1} more" if more > 0 else value.name
                 parent = None if is_outside else box.parent
                 stub = Part(Kind.STUB, name, identity, value=value, refers_to=far, parent=parent)
                 stub = stubs.setdefault(identity, stub)
                 diagram.edges[(stub, box) if side == "from" else (box, stub)] = {value: None}
+                row = diagram.ranks[box] + (-1 if side == "from" else 1)
+                diagram.ranks[stub] = min(row, diagram.ranks.get(stub, row))
     diagram.boxes += stubs.values()
 
 

@@ -1,5 +1,6 @@
 """Groups that the model does not name: repeated layers, glue, and chunks of long layers."""
 
+import functools
 import itertools
 import re
 from collections import Counter, defaultdict
@@ -18,7 +19,7 @@ _LEAST_GLUE, _GLUE_SHARE = 5, 0.2
 def regroup(root: Part, leaves: Sequence[Part]) -> None:
     """Fold the repeats below `root`, and leave no group with more than `MOST_CHILDREN`."""
     crossing = _values_alive(leaves)
-    for group in [part for part in root.walk() if part.children]:
+    for group in [part for part in root.walk() if len(part.children) > 1]:
         children = _with_glue_folded(_with_repeats(group.children))
         if len(children) > MOST_CHILDREN:
             is_port = {child: _is_port(child) and not _is_port(group) for child in children}
@@ -54,15 +55,17 @@ def _is_port(part: Part) -> bool:
 
 
 def _with_repeats(children: list[Part]) -> list[Part]:
-    others = [child for child in children if child.kind is not Kind.LAYER]
     siblings = [child for child in children if child.kind is Kind.LAYER]
-    neighbours = set(itertools.pairwise(children)) if len(siblings) > 1 else set()
-    runs: list[list[Part]] = []
-    for layer in siblings:
-        last = runs[-1][-1] if runs else None
+    if len(siblings) < 2:
+        return children
+    others = [child for child in children if child.kind is not Kind.LAYER]
+    neighbours = set(itertools.pairwise(children))
+    structure = functools.cache(_structure)
+    runs = [[layer] for layer in siblings[:1]]
+    for last, layer in itertools.pairwise(siblings):
         if (
-            last
-            and _are_alike(last, layer)
+            re.split(r"\d+", last.name) == re.split(r"\d+", layer.name)
+            and structure(last) == structure(layer)
             and ((last, layer) in neighbours or _feeds(last, layer))
         ):
             runs[-1].append(layer)
@@ -80,11 +83,6 @@ def _repeat(run: list[Part]) -> Part:
         step = _CHUNK_OF_NODES
         run = [_chunk(run[start : start + step]) for start in range(0, len(run), step)]
     return repeat.adopt(run)
-
-
-def _are_alike(first: Part, second: Part) -> bool:
-    same_name = re.split(r"\d+", first.name) == re.split(r"\d+", second.name)
-    return same_name and _structure(first) == _structure(second)
 
 
 def _feeds(first: Part, second: Part) -> bool:

@@ -208,5 +208,7 @@ def _dispensable(program: Program) -> frozenset[Node]:
 
 def _short_name(node: Node) -> str:
     """The node's own name, unless an exporter made it up from its layer and its operator."""
+    if not node.name:
+        return ""
     made_up = rf".*/[A-Z][^/]*|node_.*|(?i:{re.escape(node.op_type)})(_+\d+)?"
     return "" if re.fullmatch(made_up, node.name[-300:]) else node.name

@@ -60,6 +60,10 @@ class Part:
     def title(self) -> str:
         return self.name or (self.node.op_type if self.node else "")
 
+    @property
+    def depth(self) -> int:
+        return sum(1 for _ in self.ancestors())
+
     def adopt(self, children: Iterable[Part]) -> Part:
         self.children = sorted(children, key=lambda child: child.position)
         for child in self.children:

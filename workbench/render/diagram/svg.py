@@ -121,7 +121,7 @@ def _box(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
 
 def _frame(part: Part, rect: Rect) -> Html:
     """Frames within frames are shaded by turns."""
-    tint = Tint(GREY, 0.085 if len(list(part.ancestors())) % 2 else 0.025)
+    tint = Tint(GREY, 0.085 if part.depth % 2 else 0.025)
     outline = _shape(rect, 12, tint, stroke=GREY, stroke_opacity=0.45)
     return tag("g", outline, class_="wb-frame", data_id=part.id, transform=_moved(rect.x, rect.y))
 

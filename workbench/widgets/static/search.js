@@ -10,8 +10,9 @@ class Search {
   input = h("input", {
     class: "wb-field",
     type: "search",
-    placeholder: "Name, operator or tensor",
+    placeholder: "Search",
     "aria-label": "Search",
+    title: "Find a node, layer, operator or tensor",
     spellcheck: "false",
     oninput: () => this.#ask(),
     onfocus: () => this.input.value && this.#ask(),
