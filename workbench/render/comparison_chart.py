@@ -45,6 +45,9 @@ def error_chart(ranking: Ranking, width: float = 8.0, height: float = 2.8) -> Fi
         margin = max(0.5, len(rows) / 100)
         axes.set(yscale="log", ylim=(low / 1.5, high * 1.5), xlim=(-margin, len(rows) - 1 + margin))
         _label_errors(axes)
+        if any(math.inf in (row.local_error, row.total_error) for row in rows):
+            ticks = [tick for tick in axes.get_yticks() if low / 1.5 <= tick < high / 3]
+            axes.set_yticks([*ticks, high], [*map(format_error, ticks), "∞"])
         _label_layers(axes, rows, room=int(width * 13))
     return figure
 

@@ -184,6 +184,10 @@ class TestTolerances:
         assert wb.compare(model, model.to_float16()).agrees
         assert not wb.compare(model, model.to_float16(), rtol=1e-5).agrees
 
+    def test_one_percent_is_caught_across_a_conversion_to_float16(self):
+        diff = wb.compare(network(), scaled(network(), w1=1.01).to_float16(), batch())
+        assert blamed(diff) == ("/layer1/MatMul", "/layer1/MatMul")
+
     def test_weights_that_are_only_stored_in_float16_loosen_nothing(self):
         model, other = (
             chain(
@@ -241,7 +245,8 @@ BRANCH = """g (float[N] x) => (float[N] y) <float w = {{{w}}}, float limit = {{{
   s = ReduceSum<keepdims=0>(x) [test] c = Greater(s, limit)
   [if] y = If(c) <then_branch = a () => (float[N] p) {{ [then] p = Mul(x, w) }},
                   else_branch = b () => (float[N] p) {{ [else] p = Neg(x) }}> }}"""
-CALLS = """g (float[N] x) => (float[N] y) {{ [one] h = local.F<k=2.0>(x) [two] y = local.F<k={k}>(h) }}
+CALLS = """g (float[N] x) => (float[N] y) {{
+  [one] h = local.F<k=2.0>(x) [two] y = local.F<k={k}>(h) }}
 <domain: "local", opset_import: ["": 21]> F <k> (a) => (b) {{
   m = Neg(a) [inner] l = LeakyRelu<alpha: float = @k>(m) b = Neg(l) }}"""
 

@@ -42,7 +42,7 @@ class Cursor:
         self.side = side
         self.execution = Execution(side.plan, feeds, seed)
         self.failure: ExecutionError | None = None
-        self.readers: Mapping[Value, int] = {}  # how many pairs will take each value
+        self.readers: Mapping[Any, int] = {}  # how many pairs will take each value
         self.precision: dict[Value | None, float] = {}
         self.impure: set[Value | None] = set()  # computed from a value that could not be replaced
         self.operands: Sequence[Any] = ()  # of the latest step

@@ -168,7 +168,11 @@ def _form(data: Any) -> tuple[Any, ...] | None:
 
 
 def _measure_piece(left: HostArray, right: HostArray, rtol: float, atol: float) -> Difference:
-    expected, actual = _flat(left), _flat(right)
+    expected = _flat(left)
+    is_same = left.dtype == right.dtype and (left == right).all()  # as most local results are
+    if is_same and (norm := _norm(expected)) < -_mask_level(left):
+        return Difference(norm, norm)
+    actual = _flat(right)
     errors = np.abs(actual - expected)
     if left.dtype.kind in "iu" and right.dtype.kind in "iu":
         errors = np.maximum(errors, (left != right).ravel())  # float64 rounds beyond 2**53.

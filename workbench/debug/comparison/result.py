@@ -117,7 +117,8 @@ class Comparison:
         """
         if not options.keys() & {"dims", "shapes", "inputs"}:
             inputs = self._trial.alignment.program.graph.inputs
-            fed = ((v.name, self._feed.get(v.name)) for v in inputs if v.tensor is None)
+            names = {value.name for value in inputs if value.tensor is None}
+            fed = ((name, x) for name, x in self._feed.items() if name in names)
             options["shapes"] = {name: tuple(x.shape) for name, x in fed if hasattr(x, "shape")}
         view: ComparisonView = hooks.widgets("comparison").ComparisonView(
             self, self._ranking, **options

@@ -79,7 +79,7 @@ class Row(NamedTuple):
     def fields(self) -> dict[str, Any]:
         total = self.record.total
         figures = [math.nan] * 4
-        if total is not None and not total.mismatch:
+        if total is not None and (total.expected_norm or total.norm or not total.is_broken):
             figures = [total.max_absolute, total.max_relative, total.cosine, total.snr_db]
         errors = self.local_error, self.inherited_error, self.total_error
         return {

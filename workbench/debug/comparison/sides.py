@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from workbench.analysis.shapes.tracer import resolve_attributes
 from workbench.backends import ONNXRUNTIME, Backend, get_backend, onnxruntime
 from workbench.debug.comparison.alignment import Alignment, GraphMatch
 from workbench.debug.comparison.randomness import depends_on_chance, is_random, random_twins
 from workbench.errors import WorkbenchError
-from workbench.ir import AttributeRef, Graph, Node, Program, Value
+from workbench.ir import Graph, Node, Program, Value
 from workbench.ir.dtypes import stored_bits
 from workbench.ir.liveness import last_uses
 from workbench.passes.editing import is_op
@@ -66,7 +67,7 @@ class Side:
                 stays = step.call is None or is_random(node) or is_op(node, "Constant")
                 if stays or step.runs_on == ONNXRUNTIME:
                     continue
-                attributes = _resolved(node, arguments)
+                attributes = resolve_attributes(node, arguments)
                 key = _signature(node, attributes, opsets)
                 if key not in shared:
                     alone = node if key is node else _detached(node)
@@ -111,18 +112,11 @@ def _plans_within(
         for step in plan.steps:
             inner = [p for p in step.control.plans if p not in seen] if step.control else []
             function = program.function_for(step.node) if inner else None
-            given = function and {**function.attributes, **_resolved(step.node, arguments)}
+            given = arguments
+            if function is not None:
+                given = {**function.attributes, **resolve_attributes(step.node, arguments)}
             seen.update(inner)
-            pending += [(body, arguments if given is None else given) for body in inner]
-
-
-def _resolved(node: Node, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: value
-        for name, item in node.attributes.items()
-        if (value := arguments.get(item.name) if isinstance(item, AttributeRef) else item)
-        is not None
-    }
+            pending += [(body, given) for body in inner]
 
 
 def _signature(node: Node, attributes: Mapping[str, Any], opsets: Mapping[str, int]) -> Any:

@@ -1,12 +1,13 @@
 """When a difference counts.
 
 An element is within tolerance when `|actual - expected| <= atol + rtol * |expected|`. A tolerance
-that the caller gave means just that. The defaults allow for three things that rounding does:
+that the caller gave means just that. The defaults allow for what rounding does:
 
 - An element near zero carries the rounding error of its large neighbours, so `atol` is `rtol`
   times the root mean square of the tensor.
 - Error grows with depth, and unevenly, so what a value only inherits counts by its norm, not by its
   worst element.
+- In 16 bits single elements are far off while the whole tensor is not, so its norm is tested too.
 - Where a sum cancels, a whole tensor is rounding error, so errors below a floor never count.
 """
 
@@ -18,13 +19,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import ml_dtypes
-import numpy as np
 
 from workbench.debug.comparison.metrics import Difference, magnitude
 from workbench.errors import InputError
 from workbench.ir.dtypes import DType, is_float
 
 _GROWTH, _MOST_INHERITED = 10, 0.02  # The allowance is this many times rtol, up to that error.
+_NARROW_SPREAD = 0.25  # times rtol
 _FLOOR = 0.1  # times the default rtol, for operands of magnitude 1
 
 _RTOL = {
@@ -38,12 +39,13 @@ class Limits(NamedTuple):
 
     rtol: float
     atol: float
-    inherited: float  # the error that is allowed where the node itself is within tolerance
-    floor: float  # the absolute error below which nothing counts
+    spread: float = math.inf  # the error that counts even if every element is within tolerance
+    inherited: float = 0  # the error that is allowed where the node itself is within tolerance
+    floor: float = 0  # the absolute error below which nothing counts
 
     def is_broken_by(self, local: Difference, operands: Iterable[Any]) -> bool:
         """Whether a node's own error counts. With small operands the floor sinks to match."""
-        if local.is_broken or local.excess <= 1:
+        if local.is_broken or self._admits(local):
             return local.is_broken
         if local.max_absolute > self.floor:
             return True
@@ -52,9 +54,12 @@ class Limits(NamedTuple):
 
     def is_exceeded_by(self, total: Difference, *, has_cause: bool) -> bool:
         """Whether a value diverges. `has_cause` says that its node's own error counts."""
-        if total.is_broken or total.excess <= 1:
+        if total.is_broken or self._admits(total):
             return total.is_broken
         return has_cause or (total.error > self.inherited and total.max_absolute > self.floor)
+
+    def _admits(self, difference: Difference) -> bool:
+        return difference.excess <= 1 and difference.error <= self.spread
 
 
 @dataclass(frozen=True)
@@ -80,10 +85,13 @@ class Tolerance:
         """`precision` is the default rtol of the value, which is 0 for integers."""
         rtol = precision if self.rtol is None else self.rtol
         if self.atol is not None:
-            return Limits(rtol, self.atol, 0, 0)
+            return Limits(rtol, self.atol)
         atol = rtol * magnitude(expected) if precision else 0
-        inherited = min(_GROWTH * rtol, _MOST_INHERITED) if self.is_default else 0
-        return Limits(rtol, atol, inherited, _FLOOR * min(rtol, precision))
+        floor = _FLOOR * min(rtol, precision)
+        if not self.is_default:
+            return Limits(rtol, atol, floor=floor)
+        spread = _NARROW_SPREAD * rtol if rtol > _RTOL["float32"] else math.inf
+        return Limits(rtol, atol, spread, min(_GROWTH * rtol, _MOST_INHERITED), floor)
 
 
 def precision_of(data: Any) -> float:
@@ -104,4 +112,4 @@ def lasting_precision(data: Any) -> float:
 def _default_rtol(dtype: DType) -> float:
     if dtype.name in _RTOL or not is_float(dtype):
         return _RTOL.get(dtype.name, 0.0)
-    return float(np.float32(ml_dtypes.finfo(dtype).eps)) / 2
+    return float(ml_dtypes.finfo(dtype).eps) / 2
