@@ -121,10 +121,12 @@ def test_float16_is_computed_in_float32(op_type, inputs, attributes):
 
 ties = (np.arange(-20000, 20000, dtype=f32) / 64).reshape(8, -1)
 bytes_, signed = integers((2, 40, 700), np.uint8), integers((700, 53), np.int8, 1)
+every_half = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+every_half[np.isnan(every_half)] = np.nan  # Comparing a signalling NaN would warn.
 EXACT_CASES = [
     case("Where", x > 0, poisoned(x), f32(-np.inf)),
     case("Cast", poisoned(x) * 1e4, to=10, name="to float16"),
-    case("Cast", np.arange(1 << 16, dtype=np.uint16).view(np.float16), to=1, name="every float16"),
+    case("Cast", every_half, to=1, name="every float16"),
     case("Cast", integers(ROWS, np.int32), to=1, name="from int32"),
     case("QuantizeLinear", poisoned(ties), f32(0.5), np.uint8(7)),
     case("QuantizeLinear", ties, np.arange(1, 9, dtype=f32), integers(8, np.int8), axis=0),

@@ -1,6 +1,7 @@
 """The CPU backend: NumPy for small nodes, and compiled loops for large ones."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,8 @@ class NumpyBackend(Backend):
             return dispatch.fast_when_large(operator.kernel)
         return operator.kernel
 
-    def running(self, *, defer_errors: bool = False) -> AbstractContextManager[Any]:
+    @contextmanager
+    def running(self, *, defer_errors: bool = False) -> Iterator[None]:
         dispatch.follow_thread_limit()
-        return super().running(defer_errors=defer_errors)
+        with super().running(defer_errors=defer_errors):
+            yield

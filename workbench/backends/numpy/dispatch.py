@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from workbench.backends.numpy.thresholds import TESTS
 from workbench.errors import WorkbenchWarning
 from workbench.ops.namespace import Array, Namespace
@@ -49,7 +51,9 @@ def fast_when_large(portable: Kernel) -> Kernel:
     def kernel(xp: Namespace, *inputs: Array, **settings: Any) -> Any:
         nonlocal last
         if is_large(*inputs):
-            layouts = [None if x is None else (x.shape, x.strides, x.dtype) for x in inputs]
+            layouts = [
+                (x.shape, x.strides, x.dtype) if type(x) is np.ndarray else type(x) for x in inputs
+            ]
             planned_layouts, planned_settings, call = last
             if layouts != planned_layouts or settings != planned_settings:
                 call = fast_call(portable, xp, inputs, settings)

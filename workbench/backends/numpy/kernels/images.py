@@ -153,7 +153,8 @@ def _interleaved(phases: Array, windows: Windows) -> Array:
     """The image, from an array of shape (batch, features, *strides, *counts)."""
     y = empty((*phases.shape[:2], *windows.image), FLOAT32)
     for phase in np.ndindex(windows.strides):
-        targets, sources = [], []
+        targets: list[Any] = []
+        sources: list[Any] = []
         for own, stride, begin, size in zip(
             phase, windows.strides, windows.begins, windows.image, strict=True
         ):

@@ -23,12 +23,19 @@ from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import (
     ALL,
     first_lanes,
+    load,
     load_one,
     multiply_add,
     select,
     store,
 )
-from workbench.backends.numpy.loops.taps import geometry_of, locate_block, read_tap
+from workbench.backends.numpy.loops.taps import (
+    Block,
+    geometry_of,
+    locate_block,
+    plain_tap,
+    read_tap,
+)
 from workbench.backends.numpy.loops.tiles import (
     BLOCK_COLUMNS,
     BLOCK_DEPTH,
@@ -115,12 +122,7 @@ def _convolve(jobs: Pointer, task: int, packed: Pointer) -> None:
     for k in range(0, whole_depth, BLOCK_DEPTH):
         depth = min(BLOCK_DEPTH, whole_depth - k)
         for row in range(depth):
-            target, vector = packed + row * PANEL, 0
-            for panel in range(0, columns, PANEL):
-                for lane in range(0, min(PANEL, columns - panel), LANES):
-                    pixels, _ = read_tap(block, channel, tap, vector)
-                    store(target + (panel * BLOCK_DEPTH + lane), pixels, ALL)
-                    vector += 1
+            _pack_tap(packed + row * PANEL, block, channel, tap, columns)
             tap += 1
             if tap == job.taps:
                 channel, tap = channel + job.pixels, 0
@@ -136,6 +138,24 @@ def _convolve(jobs: Pointer, task: int, packed: Pointer) -> None:
             in_bytes(following + block.origins[0], job.pixels),
             min(job.channels, ceil_divide(BLOCK_DEPTH, job.taps)),
         )
+
+
+@inline
+def _pack_tap(target: Pointer, block: Block, channel: Pointer, tap: int, columns: int) -> None:
+    source, is_plain = plain_tap(block, channel, tap)
+    if is_plain:
+        for panel in range(0, columns, PANEL):
+            for lane in range(0, PANEL, LANES):
+                store(
+                    target + (panel * BLOCK_DEPTH + lane), load(source + (panel + lane), ALL), ALL
+                )
+        return
+    vector = 0
+    for panel in range(0, columns, PANEL):
+        for lane in range(0, min(PANEL, columns - panel), LANES):
+            pixels, _ = read_tap(block, channel, tap, vector)
+            store(target + (panel * BLOCK_DEPTH + lane), pixels, ALL)
+            vector += 1
 
 
 def plan_depthwise(x: Shape, w: Shape, has_bias: bool, windows: Windows) -> Call:

@@ -21,7 +21,7 @@ def _fit(
 ) -> tuple[float, ...]:
     """The polynomial through a function's Chebyshev points, which is nearly the best one."""
     series = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, [low, high])
-    return tuple(series.convert(kind=np.polynomial.Polynomial).coef.tolist())
+    return tuple(map(float, series.convert(kind=np.polynomial.Polynomial).coef))
 
 
 _LN2 = math.log(2)

@@ -43,7 +43,7 @@ class Loop:
         """`job` has the layouts of the result and of each operand, then arrays, then numbers."""
         result, *operands = [field for field in job if isinstance(field, Layout)]
         tables = [field for field in job if isinstance(field, np.ndarray)]
-        dtypes = tuple(field.dtype for field in (result, *operands, *tables))
+        dtypes = tuple(field.dtype for field in job[: 1 + len(operands) + len(tables)])
         kinds = list(type(job).__annotations__.values())[len(dtypes) :]
         if dtypes not in self._compiled:
             # If two threads compile at once, the code that one of them runs must stay alive.

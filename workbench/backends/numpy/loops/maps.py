@@ -57,7 +57,7 @@ def plan(formula: Formula, dtype: DType, *operands: Operand) -> Call | None:
         return on_copies and (lambda *arrays: on_copies(*map(dense, arrays[:count])))
     order, axes = walk
     y = Layout.dense([shape[axis] for axis in order], dtype)
-    a, b, c = *operands, *absent
+    a, b, c = [*operands, *absent]
     job = Map(y, a, b, c, np.array(axes, np.int64), len(axes), y.size)
     call = _loop_for(formula).plan(job, ceil_divide(y.size, TASK_ELEMENTS))
     if order == sorted(order):

@@ -94,16 +94,25 @@ def _row_starts(task: int, size: int, width: int) -> range:
 
 
 @inline
+def _add_run(total: Vector, excess: Vector, part: Vector) -> tuple[Vector, Vector]:
+    """Kahan's sum: `excess` is what rounding has added to `total`. It is 0 for an infinite one."""
+    part = part - excess
+    grown = total + part
+    excess = grown - total - part
+    return grown, select(excess * 0 != 0, 0, excess)
+
+
+@inline
 def _moment(x: Pointer, width: int, origin: Vector, squared: bool) -> Vector:
     """The sum of the distances from `origin`, or of their squares."""
-    total = repeat(0)
+    total = excess = repeat(0)
     for start in range(0, width, _RUN):
         part = repeat(0)
         for i in range(start, min(width, start + _RUN), LANES):
             lanes = first_lanes(width - i)
             distance = select(lanes, load(x + i, lanes) - origin, 0)
             part = multiply_add(distance, distance, part) if squared else part + distance
-        total = total + part
+        total, excess = _add_run(total, excess, part)
     return lane_sum(total)
 
 
@@ -138,7 +147,7 @@ def _softmax(jobs: Pointer, task: int, scratch: Pointer) -> None:
             lanes = first_lanes(width - i)
             peak = at_least(peak, select(lanes, load(x + i, lanes), -math.inf))
         peak = lane_maximum(peak)
-        total = repeat(0)
+        total = excess = repeat(0)
         for run in range(0, width, _RUN):
             part = repeat(0)
             for i in range(run, min(width, run + _RUN), LANES):
@@ -146,7 +155,7 @@ def _softmax(jobs: Pointer, task: int, scratch: Pointer) -> None:
                 power = exp_of_negative(select(lanes, load(x + i, lanes) - peak, -math.inf))
                 store(y + i, power, lanes)
                 part = part + power
-            total = total + part
+            total, excess = _add_run(total, excess, part)
         share = 1 / lane_sum(total)
         for i in range(0, width, LANES):
             lanes = first_lanes(width - i)

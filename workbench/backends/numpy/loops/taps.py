@@ -14,6 +14,7 @@ from workbench.backends.numpy.loops.launch import ceil_divide
 from workbench.backends.numpy.loops.primitives import Pointer, Vector
 from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import (
+    ALL,
     as_int32,
     first_lanes,
     gather,
@@ -24,14 +25,14 @@ from workbench.backends.numpy.loops.simd import (
     select,
 )
 from workbench.backends.numpy.loops.team import SCRATCH_BYTES
-from workbench.backends.numpy.loops.tiles import BLOCK_COLUMNS, BLOCK_FLOATS
+from workbench.backends.numpy.loops.tiles import BLOCK_COLUMNS, BLOCK_FLOATS, PANEL
 from workbench.ops.namespace import HostArray
 from workbench.ops.windows import Windows
 
 _RANK = 3  # Images of fewer axes get leading axes of size 1.
 _VECTORS = BLOCK_COLUMNS // LANES
 _MOST_RUNS = 4
-_MOST_TAPS = (SCRATCH_BYTES // 4 - BLOCK_FLOATS - 8 * BLOCK_COLUMNS) // (_VECTORS + 1)
+_MOST_TAPS = (SCRATCH_BYTES // 4 - BLOCK_FLOATS - 8 * BLOCK_COLUMNS) // (_VECTORS + 2)
 
 # The rows of a geometry table. After them comes a row for each tap: its place in a window.
 _IMAGE, _COUNTS, _STRIDES, _TAPS = range(0, 4 * _RANK, _RANK)
@@ -48,6 +49,7 @@ class Block(NamedTuple):
     runs: Pointer  # for each vector and run: its lanes, and the origin that lane 0 would have
     shifts: Pointer  # for each tap, from the origin
     lanes: Pointer  # for each tap and vector: those that are not padding
+    is_plain: Pointer  # for each tap: whether it is whole panels of consecutive, real pixels
     step: int
 
 
@@ -74,7 +76,9 @@ def locate_block(scratch: Pointer, geometry: Pointer, taps: int, first: int, cou
     shifts = runs + 2 * _MOST_RUNS * _VECTORS
     image, counts, strides = geometry + _IMAGE, geometry + _COUNTS, geometry + _STRIDES
     depth, height, width, step = image[0], image[1], image[2], strides[2]
-    block = Block(origins, run_counts, runs, shifts, shifts + taps, step)
+    block = Block(origins, run_counts, runs, shifts, shifts + 2 * taps, shifts + taps, step)
+    for tap in range(taps):
+        block.is_plain[tap] = step == 1 and count % PANEL == 0
 
     line, column = divmod(first, counts[2])
     done = 0
@@ -90,15 +94,17 @@ def locate_block(scratch: Pointer, geometry: Pointer, taps: int, first: int, cou
         at = vector * LANES
         present = first_lanes(count - at)
         run_counts[vector] = _find_runs(block, vector, min(LANES, count - at))
+        continues = run_counts[vector] == 1 and origins[at] == origins[0] + at
         for tap in range(taps):
             place = geometry + (_TAPS + tap * _RANK)
             block.shifts[tap] = (place[0] * height + place[1]) * width + place[2]
-            block.lanes[tap * _VECTORS + vector] = (
+            lanes = block.lanes[tap * _VECTORS + vector] = (
                 present
                 & lanes_within(zs + at, place[0], depth)
                 & lanes_within(ys + at, place[1], height)
                 & lanes_within(xs + at, place[2], width)
             )
+            block.is_plain[tap] &= continues and lanes == ALL
     return block
 
 
@@ -117,6 +123,12 @@ def _find_runs(block: Block, vector: int, count: int) -> int:
             found += 1
         runs[2 * found - 2] |= 1 << lane
     return found
+
+
+@inline
+def plain_tap(block: Block, channel: Pointer, tap: int) -> tuple[Pointer, bool]:
+    """The tap's first pixel, and whether the rest follow it."""
+    return channel + (block.origins[0] + block.shifts[tap]), block.is_plain[tap] != 0
 
 
 @inline
