@@ -69,6 +69,11 @@ def test_a_bad_input_that_is_itself_the_output_is_found():
     assert (finding.node, finding.value.name) == (None, "x")
 
 
+def test_a_bad_input_that_only_a_scan_moves_is_found():
+    finding = search("y = Scan<num_scan_inputs=1, body = b (row) => (row) {}>(x)", [[1], [NAN]])
+    assert (finding.node, finding.value.name) == (None, "x")
+
+
 def test_a_negative_variance_is_named():
     body = "[norm] y = BatchNormalization(x, one, one, one, var)"
     assert_blames(search(body, [[1, 2]], one=[1, 1], var=[1, -1]), "norm", "y", "'var'")

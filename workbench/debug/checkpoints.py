@@ -14,7 +14,8 @@ from workbench.ops.namespace import Array
 from workbench.runtime import Execution, Frame, Plan
 from workbench.runtime.execution import Values
 
-_MOST = 128  # Choosing what to evict takes time in proportion to their number.
+_MOST = 32  # Thinned by distance, more would hold much memory and save little replay.
+_MOST_EVICTED = 128
 _REFERENCE_BYTES = 256  # An array's header and its place in a tree: scalars are not free.
 
 
@@ -138,7 +139,7 @@ class Checkpoints:
         checkpoint._tree.take()
         checkpoint.evicted = True
         self._evicted[position] = checkpoint
-        if len(self._evicted) > _MOST:
+        if len(self._evicted) > _MOST_EVICTED:
             del self._evicted[next(iter(self._evicted))]
 
 

@@ -23,8 +23,8 @@ class Finding:
         finding.show()            # the debugger, just before that node
 
     `value` is the bad input or weight that `node` reads, or else the node's own output. `node` is
-    None only when such an input or weight is itself an output. `effect` says what becomes of the
-    outputs, and `position` and `path` give the step, which in a loop includes the iteration.
+    None only when such an input or weight reaches an output untouched. `effect` says what becomes
+    of the outputs, and `position` and `path` give the step, which in a loop includes the iteration.
     """
 
     node: Node | None

@@ -144,18 +144,20 @@ def _bisect(faults: Sequence[Fault], kinds: Kind, is_bad: Callable[[int], bool])
 
 
 def _unrepairable(survey: Survey, symptom: Kind, effect: str) -> Finding | None:
-    """No repair helps when a source is itself an output, or when a kernel refuses the repair."""
-    subject = survey.subject
-    for value, data in zip(subject.program.graph.outputs, survey.outputs or (), strict=False):
-        source = survey.sources.find(value, data)
-        if source is not None and not source.is_mask and survey.count(symptom, [data]):
-            cause = causes.describe_source(source, None, subject.backend.download(data))
-            original = subject.original(source.value)
-            return Finding(None, original, cause, effect, survey.length, "", subject)
-    first = next((fault for fault in survey.faults if Kind.NAN in fault.kinds), None)
-    if first is None or symptom is not Kind.NAN:
-        return None
-    return _finding(survey, _Blame(first, Kind.NAN), effect)
+    """No repair helps when a source reaches an output untouched, or a kernel refuses the repair."""
+    subject, outputs = survey.subject, survey.outputs or ()
+    pairs = zip(subject.program.graph.outputs, outputs, strict=False)
+    sources = [survey.sources.find(v, data) for v, data in pairs if survey.count(symptom, [data])]
+    sources = [source for source in sources if source and not source.is_mask]
+    if not sources and symptom is Kind.NAN:
+        if fault := next((fault for fault in survey.faults if Kind.NAN in fault.kinds), None):
+            return _finding(survey, _Blame(fault, Kind.NAN), effect)
+        sources = list(survey.sources.with_nans())
+    for source in filter(None, sources):
+        cause = causes.describe_source(source, None, subject.backend.download(source.data))
+        original = subject.original(source.value)
+        return Finding(None, original, cause, effect, survey.length, "", subject)
+    return None
 
 
 def _finding(survey: Survey, blame: _Blame, effect: str) -> Finding:

@@ -56,6 +56,10 @@ class Sources:
                 return source
         return None
 
+    def with_nans(self) -> list[Source]:
+        """Those seen so far that hold a NaN."""
+        return [source for source in self._bad.values() if source.nans]
+
     def _role(self, value: Value) -> str | None:
         if value in self._subject.feeds:
             return "input"

@@ -15,9 +15,9 @@ from workbench.ir.schemas import opset_of
 from workbench.runtime import Execution, Step
 
 SPACING = 32
-"""The least work between checkpoints. A step counts as 1, and 1 more for each 64 KiB it gives."""
+"""The least work between checkpoints. A step counts as 1, and 1 more for each 128 KiB it gives."""
 
-_BYTES_PER_WORK = 1 << 16
+_BYTES_PER_WORK = 1 << 17
 
 
 class Assignment(NamedTuple):
