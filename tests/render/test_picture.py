@@ -92,6 +92,22 @@ class TestFolding:
         stubs = [box for box in drawn(model, open="all").boxes if "wb-stub" in box.classes]
         assert [box.lines for box in stubs] == [["x"], ["x"]]
 
+    def test_a_mask_that_goes_to_every_row_is_a_tag_beside_each_far_reader(self):
+        graph = wb.Graph()
+        value, mask = (graph.add_input(name, "float32", (1,)) for name in ("x", "mask"))
+        for _ in range(12):
+            (value,) = graph.add_node("Mul", [value, mask]).results
+        graph.add_output(value)
+        edges = drawn(wb.Model(graph)).edges
+        assert len([source for source, _ in edges if "mask" in source and source != "mask"]) == 4
+        assert len([target for source, target in edges if source == "mask"]) == 9
+
+    def test_loose_nodes_between_large_layers_fold_to_one_box(self):
+        model = stack(blocks=6)
+        for op_type in ["Abs", "Sqrt", "Exp", "Log", "Sin"]:
+            model.graph.node(f"/head/{op_type}").name = f"/{op_type}"
+        assert "Abs … Sin" in drawn(model, open=False).titles
+
     def test_an_empty_graph_draws(self):
         assert drawn(wb.Model(wb.Graph())).boxes == []
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -220,21 +220,26 @@ def _add_stubs(diagram: Diagram, edges: dict[Edge, dict[Value, None]]) -> None:
         arriving[target].setdefault(value, source)
         leaving[source].setdefault(value, target)
     drawn = set(diagram.boxes)
-    stubs: dict[tuple[object, ...], Part] = {}
+    stubs: dict[str, Part] = {}
     for box in diagram.boxes:
-        for side, ends in (("from", arriving[box]), ("to", leaving[box])):
-            for index, (value, far) in enumerate(list(ends.items())[:_MOST_STUBS]):
-                more = len(ends) - _MOST_STUBS if index == _MOST_STUBS - 1 else 0
-                is_outside = far not in drawn and more <= 0
-                identity = (side, far.id, value.name, None if is_outside else box.id)
-                name = f"{more + 1} more" if more > 0 else value.name
-                parent = None if is_outside else box.parent
-                stub = Part(Kind.STUB, name, identity, value=value, refers_to=far, parent=parent)
-                stub = stubs.setdefault(identity, stub)
-                diagram.edges[(stub, box) if side == "from" else (box, stub)] = {value: None}
-                row = diagram.ranks[box] + (-1 if side == "from" else 1)
+        for step, ends in ((-1, arriving[box]), (1, leaving[box])):
+            for made in _stubs_of(box, step, ends, drawn):
+                stub, row = stubs.setdefault(made.id, made), diagram.ranks[box] + step
+                values = dict.fromkeys(filter(None, [stub.value]))
+                diagram.edges[(stub, box) if step < 0 else (box, stub)] = values
                 diagram.ranks[stub] = min(row, diagram.ranks.get(stub, row))
     diagram.boxes += stubs.values()
+
+
+def _stubs_of(box: Part, step: int, ends: dict[Value, Part], drawn: set[Part]) -> Iterator[Part]:
+    """Tags one `step` of a row from `box`. All boxes share the tag for a value out of focus."""
+    for count, (value, far) in enumerate(list(ends.items())[:_MOST_STUBS], start=1):
+        stands_for_rest = count == _MOST_STUBS < len(ends)
+        name = f"{len(ends) - count + 1} more" if stands_for_rest else value.name
+        is_shared = far not in drawn and not stands_for_rest
+        identity = (step, far.id, value.name, None if is_shared else box.id)
+        parent = None if is_shared else box.parent
+        yield Part(Kind.STUB, name, identity, value=value, refers_to=far, parent=parent)
 
 
 def affordable(top: Part, opened: Container[str], boxes: int) -> set[str]:

@@ -5,7 +5,8 @@ function h(name, attributes = {}, ...children) {
   const element = document.createElement(name);
   for (const [key, value] of Object.entries(attributes)) {
     if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
-    else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
+    else if (value !== false && value != null)
+      element.setAttribute(key, value === true ? "" : value);
   }
   element.append(...children.flat().filter((child) => child !== false && child != null));
   return element;
@@ -13,7 +14,12 @@ function h(name, attributes = {}, ...children) {
 
 /** A square button that shows a path drawn on a 16 × 16 grid. */
 function iconButton(label, path, onclick) {
-  const button = h("button", { class: "wb-button wb-icon", title: label, "aria-label": label, onclick });
+  const button = h("button", {
+    class: "wb-button wb-icon",
+    title: label,
+    "aria-label": label,
+    onclick,
+  });
   button.innerHTML = `<svg viewBox="0 0 16 16" aria-hidden="true"><path d="${path}"/></svg>`;
   return button;
 }
@@ -37,7 +43,8 @@ class Link {
     el.classList.add("wb", "tex2jax_ignore", "mathjax_ignore");
     // To JupyterLab, plain keys are commands: D twice would delete the cell.
     el.addEventListener("keydown", (event) => {
-      const isShortcut = event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter");
+      const isShortcut =
+        event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter");
       if (!isShortcut) event.stopPropagation();
     });
     const banner = h("div", { class: "wb-error", role: "alert", title: "Click to dismiss" });

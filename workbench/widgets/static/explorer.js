@@ -33,14 +33,27 @@ class ExplorerView {
   #isSelecting = false;
   #toggledByClick = false;
   #colors = h("select", { class: "wb-field", "aria-label": "Colour by", title: "Colour by" });
-  #arithmetic = h("button", { class: "wb-button", title: "Show the nodes that only compute sizes" }, "Shape arithmetic");
+  #arithmetic = h(
+    "button",
+    { class: "wb-button", title: "Show the nodes that only compute sizes" },
+    "Shape arithmetic",
+  );
   #axes = h("div", { class: "wb-axes" });
   #trail = h("nav", { class: "wb-crumbs", "aria-label": "Layers" });
   #legend = h("div", { class: "wb-legend" });
   #notes = h("div", { class: "wb-warning wb-notes", role: "status", hidden: true });
   #panel = h("aside", { class: "wb-panel", "aria-label": "Details" });
-  #help = h("div", { class: "wb-help", hidden: true }, HELP.flatMap(([keys, what]) => [h("b", {}, keys), h("span", {}, what)]));
-  #stage = h("div", { class: "wb-stage", tabindex: 0, role: "application", "aria-label": "Model graph" });
+  #help = h(
+    "div",
+    { class: "wb-help", hidden: true },
+    HELP.flatMap(([keys, what]) => [h("b", {}, keys), h("span", {}, what)]),
+  );
+  #stage = h("div", {
+    class: "wb-stage",
+    tabindex: 0,
+    role: "application",
+    "aria-label": "Model graph",
+  });
 
   constructor(model, el) {
     const link = (this.#link = new Link(model, el));
@@ -53,16 +66,34 @@ class ExplorerView {
       model.set("panel", !model.get("panel"));
       model.save_changes();
     });
-    const fullScreen = () => (document.fullscreenElement ? document.exitFullscreen() : el.requestFullscreen?.());
+    const fullScreen = () =>
+      document.fullscreenElement ? document.exitFullscreen() : el.requestFullscreen?.();
     const toolbar = h(
       "div",
       { class: "wb-toolbar" },
-      [this.#search.element, this.#colors, this.#arithmetic, this.#axes, h("span", { class: "wb-spacer" })],
-      h("span", { class: "wb-actions" }, panelButton, iconButton("Full screen", ICONS.fullScreen, fullScreen)),
+      [
+        this.#search.element,
+        this.#colors,
+        this.#arithmetic,
+        this.#axes,
+        h("span", { class: "wb-spacer" }),
+      ],
+      h(
+        "span",
+        { class: "wb-actions" },
+        panelButton,
+        iconButton("Full screen", ICONS.fullScreen, fullScreen),
+      ),
     );
     this.#stage.append(graph.canvas, this.#notes, this.#tools(), this.#help);
     const footer = h("div", { class: "wb-footer" }, this.#trail, this.#legend);
-    const frame = h("div", { class: "wb-window" }, toolbar, h("div", { class: "wb-split" }, this.#stage, this.#panel), footer);
+    const frame = h(
+      "div",
+      { class: "wb-window" },
+      toolbar,
+      h("div", { class: "wb-split" }, this.#stage, this.#panel),
+      footer,
+    );
     el.classList.add("wb-explorer");
     el.append(frame);
     this.#listen();
@@ -112,13 +143,20 @@ class ExplorerView {
       this.#toggledByClick = event.target.closest(".wb-toggle") !== null;
       if (this.#toggledByClick) this.#toggle(graph.idAt(event));
     });
-    graph.canvas.addEventListener("dblclick", (event) => this.#toggledByClick || this.#toggle(graph.idAt(event)));
+    graph.canvas.addEventListener(
+      "dblclick",
+      (event) => this.#toggledByClick || this.#toggle(graph.idAt(event)),
+    );
     this.#stage.addEventListener("keydown", (event) => this.#press(event));
     this.#colors.onchange = () => link.latest("paint", { name: this.#colors.value });
     this.#arithmetic.onclick = () =>
-      link.ask("show_shape_arithmetic", { shown: this.#arithmetic.getAttribute("aria-pressed") !== "true" });
+      link.ask("show_shape_arithmetic", {
+        shown: this.#arithmetic.getAttribute("aria-pressed") !== "true",
+      });
     this.#axes.onchange = () =>
-      link.latest("resize", { sizes: [...this.#axes.querySelectorAll("input")].map((input) => input.value) });
+      link.latest("resize", {
+        sizes: [...this.#axes.querySelectorAll("input")].map((input) => input.value),
+      });
     this.#panel.onclick = (event) => {
       const { go, toggle, unfold, focus, read } = event.target.closest("button")?.dataset ?? {};
       if (go) this.#go(go);
@@ -190,10 +228,16 @@ class ExplorerView {
     this.#graph.show(scene);
     Object.assign(this.#notes, { textContent: scene.notes.join(" "), hidden: !scene.notes.length });
     const { title, swatches, scale, low, high } = scene.legend;
-    const blend = ([color, opacity]) => `color-mix(in srgb, ${color} ${100 * opacity}%, transparent)`;
-    const ramp = h("i", { class: "wb-ramp", style: `background: linear-gradient(90deg, ${scale.map(blend)})` });
+    const blend = ([color, opacity]) =>
+      `color-mix(in srgb, ${color} ${100 * opacity}%, transparent)`;
+    const ramp = h("i", {
+      class: "wb-ramp",
+      style: `background: linear-gradient(90deg, ${scale.map(blend)})`,
+    });
     this.#legend.replaceChildren(
-      ...swatches.map(([name, [color]]) => h("span", {}, h("i", { style: `background: ${color}` }), name)),
+      ...swatches.map(([name, [color]]) =>
+        h("span", {}, h("i", { style: `background: ${color}` }), name),
+      ),
       ...(scale.length ? [h("span", {}, `${title}:`), h("span", {}, low, ramp, high)] : []),
     );
   }
@@ -209,13 +253,24 @@ class ExplorerView {
     this.#trail.replaceChildren(
       ...crumbs.map(([target, name, isFocus]) => {
         const onclick = () => this.#link.ask("focus", { target });
-        return h("button", { class: "wb-link", title: `Focus on ${name}`, "aria-current": isFocus && "true", onclick }, name);
+        return h(
+          "button",
+          {
+            class: "wb-link",
+            title: `Focus on ${name}`,
+            "aria-current": isFocus && "true",
+            onclick,
+          },
+          name,
+        );
       }),
     );
   }
 
   #showControls({ colors = [], color, shapeArithmetic, axes = [] }) {
-    this.#colors.replaceChildren(...colors.map(([value, name]) => h("option", { value, selected: value === color }, name)));
+    this.#colors.replaceChildren(
+      ...colors.map(([value, name]) => h("option", { value, selected: value === color }, name)),
+    );
     this.#arithmetic.setAttribute("aria-pressed", Boolean(shapeArithmetic));
     if (this.#axes.children.length !== axes.length) {
       const field = () => h("input", { class: "wb-field", inputmode: "numeric" });

@@ -20,7 +20,9 @@ class Graph {
     this.canvas.setAttribute("class", "wb-canvas");
     this.canvas.append(this.#world);
     this.view = new Viewport(this.canvas, this.#world);
-    this.canvas.addEventListener("pointerover", (event) => this.#light("wb-hovered", this.idAt(event)));
+    this.canvas.addEventListener("pointerover", (event) =>
+      this.#light("wb-hovered", this.idAt(event)),
+    );
   }
 
   idAt(event) {
@@ -51,7 +53,8 @@ class Graph {
     this.#edges = [...this.#world.querySelectorAll(".wb-edge")];
     this.view.size = scene.size;
     if (!previous || previous.focus !== scene.focus) this.view.start();
-    else if (String(previous.size) !== String(scene.size) || before.size !== parts.length) this.#stay(before);
+    else if (String(previous.size) !== String(scene.size) || before.size !== parts.length)
+      this.#stay(before);
     this.select(this.selected);
     this.#decorate();
   }
@@ -72,61 +75,93 @@ class Graph {
 
   /** The box that an arrow key leads to: along an edge if there is one, or else the nearest. */
   neighbour(dx, dy) {
-    const boxes = [...this.#elements].filter(([, e]) => e.matches(".wb-box:not(.wb-stub)")).map(([id]) => id);
+    const boxes = [...this.#elements]
+      .filter(([, e]) => e.matches(".wb-box:not(.wb-stub)"))
+      .map(([id]) => id);
     const from = this.rect(this.selected);
     if (!from) return boxes[0];
-    const [x, y] = this.#elements.get(this.selected).matches(".wb-frame") ? [middle(from)[0], from.y] : middle(from);
+    const [x, y] = this.#elements.get(this.selected).matches(".wb-frame")
+      ? [middle(from)[0], from.y]
+      : middle(from);
     const offset = (id) => [middle(this.rect(id))[0] - x, middle(this.rect(id))[1] - y];
     const ahead = boxes.filter((id) => offset(id)[0] * dx + offset(id)[1] * dy > 8);
     const [near, far] = dy > 0 ? ["from", "to"] : ["to", "from"];
-    const linked = new Set(this.#edges.filter((e) => dy && e.dataset[near] === this.selected).map((e) => e.dataset[far]));
-    const distance = (id) => Math.hypot(offset(id)[0], offset(id)[1] * (dx ? 4 : 1)) + (linked.has(id) ? 0 : 1e6);
+    const linked = new Set(
+      this.#edges.filter((e) => dy && e.dataset[near] === this.selected).map((e) => e.dataset[far]),
+    );
+    const distance = (id) =>
+      Math.hypot(offset(id)[0], offset(id)[1] * (dx ? 4 : 1)) + (linked.has(id) ? 0 : 1e6);
     return ahead.sort((a, b) => distance(a) - distance(b))[0];
   }
 
   /** Keep one part where it was on screen, and let the others slide to their new places. */
   #stay(before) {
     const { view } = this;
-    const centre = [(view.width / 2 - view.left) / view.scale, (view.height / 2 - view.top) / view.scale];
-    const distance = (id) => Math.hypot(...middle(before.get(id)).map((value, axis) => value - centre[axis]));
+    const centre = [
+      (view.width / 2 - view.left) / view.scale,
+      (view.height / 2 - view.top) / view.scale,
+    ];
+    const distance = (id) =>
+      Math.hypot(...middle(before.get(id)).map((value, axis) => value - centre[axis]));
     const kept = [...this.#rects.keys()].filter((id) => before.has(id));
-    const anchor = kept.includes(this.anchor) ? this.anchor : kept.sort((a, b) => distance(a) - distance(b))[0];
+    const anchor = kept.includes(this.anchor)
+      ? this.anchor
+      : kept.sort((a, b) => distance(a) - distance(b))[0];
     this.anchor = null;
     if (!anchor) return view.start();
-    const shift = (id) => [middle(before.get(id))[0] - middle(this.rect(id))[0], before.get(id).y - this.rect(id).y];
+    const shift = (id) => [
+      middle(before.get(id))[0] - middle(this.rect(id))[0],
+      before.get(id).y - this.rect(id).y,
+    ];
     const [dx, dy] = shift(anchor);
     view.pan(dx * view.scale, dy * view.scale);
     // A tall frame may be closed from far below its top, which would leave nothing in sight.
-    if ((this.rect(anchor).y + this.rect(anchor).height) * view.scale + view.top < 0) view.centre(this.rect(anchor), false);
+    if ((this.rect(anchor).y + this.rect(anchor).height) * view.scale + view.top < 0)
+      view.centre(this.rect(anchor), false);
     if (this.#rects.size > 300 || matchMedia("(prefers-reduced-motion: reduce)").matches) return;
     const timing = { duration: 220, easing: "ease-out" };
     for (const part of this.#world.firstChild.children) {
       const { id } = part.dataset;
       if (!before.has(id) || !part.matches(".wb-box")) part.animate({ opacity: [0, 1] }, timing);
-      else part.animate({ translate: [`${shift(id)[0] - dx}px ${shift(id)[1] - dy}px`, "0 0"] }, timing);
+      else
+        part.animate(
+          { translate: [`${shift(id)[0] - dx}px ${shift(id)[1] - dy}px`, "0 0"] },
+          timing,
+        );
     }
   }
 
   #light(name, id) {
-    for (const edge of this.#edges) edge.classList.toggle(name, edge.dataset.from === id || edge.dataset.to === id);
+    for (const edge of this.#edges)
+      edge.classList.toggle(name, edge.dataset.from === id || edge.dataset.to === id);
   }
 
   #decorate() {
     for (const state of STATES) {
       const ids = new Set(this.#progress[state]);
-      for (const [id, element] of this.#elements) element.classList.toggle(`wb-${state}`, ids.has(id));
+      for (const [id, element] of this.#elements)
+        element.classList.toggle(`wb-${state}`, ids.has(id));
     }
     for (const dot of this.#world.querySelectorAll(".wb-dot")) dot.remove();
     for (const element of this.#world.querySelectorAll(".wb-breakpoint")) {
       const dot = element.appendChild(document.createElementNS(SVG, "circle"));
-      for (const [name, value] of Object.entries({ class: "wb-dot", r: 5.5, cx: 1, cy: 1 })) dot.setAttribute(name, value);
+      for (const [name, value] of Object.entries({ class: "wb-dot", r: 5.5, cx: 1, cy: 1 }))
+        dot.setAttribute(name, value);
     }
   }
 }
 
 /** Read from attributes, because nothing has a size while the widget is not in the page. */
 function rectOf(part) {
-  const [x, y] = part.getAttribute("transform").match(/-?[\d.]+/g).map(Number);
+  const [x, y] = part
+    .getAttribute("transform")
+    .match(/-?[\d.]+/g)
+    .map(Number);
   const shape = part.querySelector(".wb-shape");
-  return { x, y, width: Number(shape.getAttribute("width")), height: Number(shape.getAttribute("height")) };
+  return {
+    x,
+    y,
+    width: Number(shape.getAttribute("width")),
+    height: Number(shape.getAttribute("height")),
+  };
 }

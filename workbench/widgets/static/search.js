@@ -6,7 +6,12 @@ class Search {
   #hits = [];
   #active = 0;
   #answered = "";
-  #list = h("div", { class: "wb-hits", role: "listbox", hidden: true, onmousedown: (e) => e.preventDefault() });
+  #list = h("div", {
+    class: "wb-hits",
+    role: "listbox",
+    hidden: true,
+    onmousedown: (e) => e.preventDefault(),
+  });
   input = h("input", {
     class: "wb-field",
     type: "search",
@@ -33,11 +38,23 @@ class Search {
       if (!result) return;
       [this.#hits, this.#active, this.#answered] = [result.hits, 0, query];
       const rows = result.hits.map(([token, name, kind]) =>
-        h("div", { role: "option", onclick: () => this.#choose(token) }, h("code", {}, name), h("small", {}, kind)),
+        h(
+          "div",
+          { role: "option", onclick: () => this.#choose(token) },
+          h("code", {}, name),
+          h("small", {}, kind),
+        ),
       );
       const rest = result.count - rows.length;
-      const remark = !rows.length ? "Nothing matches." : rest ? `and ${rest.toLocaleString()} more` : null;
-      this.#list.replaceChildren(...rows, ...(remark ? [h("div", { class: "wb-note" }, remark)] : []));
+      const remark = !rows.length
+        ? "Nothing matches."
+        : rest
+          ? `and ${rest.toLocaleString()} more`
+          : null;
+      this.#list.replaceChildren(
+        ...rows,
+        ...(remark ? [h("div", { class: "wb-note" }, remark)] : []),
+      );
       this.#list.hidden = !query.trim() || !this.input.matches(":focus");
       this.#highlight();
       then();

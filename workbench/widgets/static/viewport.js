@@ -91,13 +91,18 @@ class Viewport {
   keepInSight(rect) {
     const [left, top] = [rect.x * this.scale + this.left, rect.y * this.scale + this.top];
     const [right, bottom] = [left + rect.width * this.scale, top + rect.height * this.scale];
-    const isInside = left >= 0 && right <= this.width && top >= EDGE && bottom <= this.height - 2 * EDGE;
+    const isInside =
+      left >= 0 && right <= this.width && top >= EDGE && bottom <= this.height - 2 * EDGE;
     if (!isInside) this.centre(rect);
   }
 
   #fitting() {
     const [width, height] = this.size;
-    return clamp(Math.min((this.width - 2 * EDGE) / width, (this.height - 2 * EDGE) / height), 0.005, 1.1);
+    return clamp(
+      Math.min((this.width - 2 * EDGE) / width, (this.height - 2 * EDGE) / height),
+      0.005,
+      1.1,
+    );
   }
 
   #show(scale, smooth) {
@@ -137,7 +142,11 @@ class Viewport {
     }
     if (!this.#engaged && !document.fullscreenElement) return;
     const room = (delta, start, extent, limit) =>
-      clamp(-delta * unit, Math.min(limit - 2 * EDGE - start - extent, 0), Math.max(EDGE - start, 0));
+      clamp(
+        -delta * unit,
+        Math.min(limit - 2 * EDGE - start - extent, 0),
+        Math.max(EDGE - start, 0),
+      );
     const dx = room(event.deltaX, this.left, this.size[0] * this.scale, this.width);
     const dy = room(event.deltaY, this.top, this.size[1] * this.scale, this.height);
     if (Math.hypot(dx, dy) < 0.5) return;
