@@ -189,18 +189,19 @@ class Model:
 
         `color` is "family", "flops", "parameters", "memory", a profile, a comparison or your own
         `{name: number}`. The options are `dims`, `shapes` or `inputs` for the sizes to show,
-        `focus` for a layer or node to start at, `open` for layers to unfold, `shape_arithmetic`
-        to show those nodes too, and `height` in pixels.
+        `focus` for a layer or node to start at, `open` for layers to unfold (or "all", or False),
+        `shape_arithmetic` to show those nodes too, `panel=False` to hide the side panel, and
+        `height` in pixels.
         """
         explorer: Explorer = hooks.widgets("explorer").Explorer(self.program, color, **options)
         return explorer
 
     def to_svg(self, color: Any = "family", **options: Any) -> str:
-        """The picture that `show` opens with, as SVG text. It takes the same options."""
+        """The picture that `show` opens with, given the same options, as SVG text."""
         return str(hooks.render("picture").to_svg(self.program, color, **options))
 
     def to_graphviz(self, color: Any = "family", **options: Any) -> graphviz.Digraph:
-        """The picture that `show` opens with, before layout. It takes the same options."""
+        """The picture that `show` opens with, given the same options, before layout."""
         return hooks.render("picture").to_graphviz(self.program, color, **options)
 
     # Changing

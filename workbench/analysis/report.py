@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from workbench import hooks
@@ -19,6 +17,7 @@ from workbench.analysis.shapes.inference import Dims, Inference, InputShapes, in
 from workbench.analysis.shapes.stored import StaleShape, StoredShapes
 from workbench.analysis.structure import Structure, measure_structure
 from workbench.analysis.unknowns import cause_of, collect_unknowns, describe_gap
+from workbench.collector import collector_paused
 from workbench.errors import unknown_name
 from workbench.ir import Node, Program, Value, ValueType
 from workbench.ops import registry
@@ -41,25 +40,13 @@ def analyze(
     """See `Model.analyze`. Without real inputs, the report is kept until the graph is edited."""
 
     def build() -> Report:
-        with _collector_paused():
+        with collector_paused():
             return Report(program, infer(program, inputs, dims, shapes))
 
     if inputs is not None:
         return build()
     settled = tuple(input_shapes(program.graph, dims, shapes).values())
     return program.cache.get(("report", settled, tuple(shapes or ()), registry().version), build)
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """What analysis makes is kept, so collections would only walk a large graph again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Report(Structure):

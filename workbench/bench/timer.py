@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends import Backend
+from workbench.collector import collector_paused
 from workbench.errors import InputError
 
 ROUNDS = 5
@@ -142,7 +142,7 @@ class Sampler:
         if wait:
             wait()
         repeats = range(calls)
-        with _collector_paused():
+        with collector_paused():  # A collection would charge one call for all garbage.
             start = clock()
             for _ in repeats:
                 call(*arguments)
@@ -197,16 +197,3 @@ def checked_budget(budget: float) -> float:
     if isinstance(budget, bool) or not isinstance(budget, Real) or not 0 <= budget < math.inf:
         raise InputError(f"The budget must be a number of seconds from 0 up, not {budget!r}.")
     return float(budget)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A collection would charge one call for the garbage of everything else."""
-    if not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()

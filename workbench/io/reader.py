@@ -12,6 +12,7 @@ import onnx
 from google.protobuf.message import Message
 from onnx import AttributeProto
 
+from workbench.collector import collector_paused
 from workbench.errors import LoadError
 from workbench.io import attributes
 from workbench.io.calls import check_calls
@@ -49,6 +50,7 @@ def function_from_proto(proto: onnx.FunctionProto) -> Function:
     return _take_function(_copy(proto), None)
 
 
+@collector_paused()
 def take_program(proto: onnx.ModelProto, data: DataFolder | None) -> Program:
     """Read a message and empty it. Nothing refers to it afterwards, so its memory is freed."""
     graph = _GraphReader(data).take_graph(proto.graph)

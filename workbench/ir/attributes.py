@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,16 @@ def normalize(attribute: Any) -> Any:
     if isinstance(attribute, np.dtype | type):
         return dtype_code(np.dtype(attribute))
     return int(attribute) if isinstance(attribute, bool) else attribute
+
+
+def resolve_attributes(node: Node, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The node's attributes in a function's call. A reference to an absent one is left out."""
+    resolved = {}
+    for name, item in node._attributes.items():
+        setting = arguments.get(item.name) if isinstance(item, AttributeRef) else item
+        if setting is not None:
+            resolved[name] = setting
+    return resolved
 
 
 class Attributes(MutableMapping[str, Any]):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends import ONNXRUNTIME, Backend, get_backend, onnxruntime
+from workbench.collector import collector_paused
 from workbench.errors import (
     GraphError,
     InputError,
@@ -15,7 +16,8 @@ from workbench.errors import (
     WorkbenchWarning,
     listing,
 )
-from workbench.ir import AttributeRef, Function, Graph, Node, Program, Value
+from workbench.ir import Function, Graph, Node, Program, Value
+from workbench.ir.attributes import resolve_attributes
 from workbench.ir.liveness import last_uses
 from workbench.ir.order import ancestors, topological_order
 from workbench.ir.schemas import opset_of
@@ -88,6 +90,7 @@ class Planner:
         self._function_plans: dict[Hashable, Plan] = {}
         self._callers: list[Function] = []
 
+    @collector_paused()
     def plan_program(
         self, outputs: Sequence[Value] | None = None, arguments: Mapping[str, Any] | None = None
     ) -> Plan:
@@ -148,7 +151,7 @@ class Planner:
         """Give the step its control or its delegate, or else return its kernel's binding."""
         node = step.node
         opset = opset_of(node, opsets)
-        attributes = _resolved_attributes(node, arguments)
+        attributes = resolve_attributes(node, arguments)
         operator = registry().find(node.domain, node.op_type, opset)
         function = self.program.function_for(node)
         if operator is not None and (operator.custom or function is None):
@@ -190,15 +193,6 @@ class Planner:
     def _plan_body(self) -> Callable[[Program, Mapping[str, Any]], Plan]:
         backend = self.backend
         return lambda body, arguments: Planner(body, backend, True).plan_program(None, arguments)
-
-
-def _resolved_attributes(node: Node, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A reference to an attribute that the call leaves out is as if it were not there."""
-    resolved = {
-        name: arguments.get(item.name) if isinstance(item, AttributeRef) else item
-        for name, item in node.attributes.items()
-    }
-    return {name: item for name, item in resolved.items() if item is not None}
 
 
 def _schedule_frees(plan: Plan) -> None:

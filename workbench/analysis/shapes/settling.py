@@ -7,9 +7,9 @@ from workbench.analysis.shapes.demand import wanted_values
 from workbench.analysis.shapes.facts import Certainty, Fact, from_data
 from workbench.analysis.shapes.query import Query
 from workbench.analysis.shapes.trace import Entry, Frame, Visit
-from workbench.analysis.shapes.tracer import resolve_attributes
 from workbench.errors import WorkbenchError
 from workbench.ir import Node, Program, Value
+from workbench.ir.attributes import resolve_attributes
 from workbench.ir.order import predecessors
 from workbench.runtime import Execution, Step, build_plan
 from workbench.runtime.planner import has_kernel, runs_on_onnxruntime

@@ -23,7 +23,8 @@ from workbench.analysis.shapes.query import Query
 from workbench.analysis.shapes.stored import StoredShapes
 from workbench.analysis.shapes.trace import Entry, Frame, Visit
 from workbench.errors import LoadError
-from workbench.ir import AttributeRef, Graph, Node, Program, Tensor, Value
+from workbench.ir import Graph, Node, Program, Tensor, Value
+from workbench.ir.attributes import resolve_attributes
 from workbench.ir.dtypes import STRING
 from workbench.ir.order import ordering
 from workbench.ops import registry
@@ -190,16 +191,6 @@ class Tracer:
                 tracer = Tracer(body, {}, self._depth + 1)
                 return tracer.enter(body.graph, query.inputs, Frame(body.graph, {}), arguments)
         return None
-
-
-def resolve_attributes(node: Node, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The node's attributes, where a reference takes the call's, or else is left out."""
-    resolved = {}
-    for name, item in node.attributes.items():
-        setting = arguments.get(item.name) if isinstance(item, AttributeRef) else item
-        if setting is not None:
-            resolved[name] = setting
-    return resolved
 
 
 def _with_gaps(node: Node, query: Query, answer: Answer) -> Sequence[Fact]:

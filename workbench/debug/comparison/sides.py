@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from workbench.analysis.shapes.tracer import resolve_attributes
 from workbench.backends import ONNXRUNTIME, Backend, get_backend, onnxruntime
 from workbench.debug.comparison.alignment import Alignment, GraphMatch
 from workbench.debug.comparison.randomness import depends_on_chance, is_random, random_twins
 from workbench.errors import WorkbenchError
 from workbench.ir import Graph, Node, Program, Value
+from workbench.ir.attributes import resolve_attributes
 from workbench.ir.dtypes import stored_bits
 from workbench.ir.liveness import last_uses
 from workbench.passes.editing import is_op
