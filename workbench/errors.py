@@ -40,7 +40,11 @@ class BackendError(WorkbenchError):
 
 
 class ExecutionError(WorkbenchError):
-    """A node failed while a model ran."""
+    """A node failed while a model ran. The message is the `reason`, then any advice."""
+
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(f"{reason} {advice}".rstrip())
+        self.reason = reason
 
 
 class KernelError(WorkbenchError):

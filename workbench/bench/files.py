@@ -4,14 +4,12 @@ import csv
 import io
 import json
 import os
-import secrets
-import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from workbench.errors import LoadError, SaveError
+from workbench.errors import LoadError
+from workbench.io.atomic import write_whole
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Record: TypeAlias = dict[str, Any]
@@ -28,38 +26,13 @@ def header(format: str) -> Record:
 def save_result(path: PathLike, to_dict: Callable[[], Record], to_csv: Callable[[], str]) -> None:
     """Write CSV to a name that ends in .csv, and JSON to any other."""
     if Path(path).suffix.lower() == ".csv":
-        write_text(path, to_csv())
+        write_whole(path, to_csv().encode(errors="replace"))
     else:
         write_json(path, to_dict())
 
 
 def write_json(path: PathLike, data: Record) -> None:
-    write_text(path, json.dumps(data, allow_nan=False) + "\n")
-
-
-def write_text(path: PathLike, text: str) -> None:
-    write_bytes(path, text.encode(errors="replace"))
-
-
-def write_bytes(path: PathLike, data: bytes) -> None:
-    """Write beside the file and rename, so that a failure leaves what was there."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
-    staged = target.parent / f".{target.name[:50]}.{secrets.token_hex(4)}.tmp"
-    try:
-        if target.exists() and not target.is_file():
-            raise SaveError(f"Cannot write {path}: it is a folder or a device. Name a file.")
-        with staged.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        with suppress(OSError):
-            shutil.copymode(target, staged)
-        os.replace(staged, target)
-    except OSError as error:
-        raise SaveError(f"Cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        with suppress(OSError):
-            staged.unlink()
+    write_whole(path, json.dumps(data, allow_nan=False).encode() + b"\n")
 
 
 def read_result(path: PathLike) -> Record:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from workbench.bench.files import Record
 from workbench.bench.points import Design, Point, format_setting
-from workbench.bench.text import Cells, format_figure
+from workbench.text import Cells, format_figure
 from workbench.units import format_seconds
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from workbench import hooks
 from workbench.bench.files import Record
-from workbench.bench.text import Cells, format_figure, report
+from workbench.text import Cells, format_figure, report
 from workbench.units import format_seconds
 
 if TYPE_CHECKING:

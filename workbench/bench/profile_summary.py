@@ -8,8 +8,8 @@ from workbench.bench.bounds import COMPUTE, MEMORY, OVERHEAD, bound_of
 from workbench.bench.files import Record
 from workbench.bench.profile_data import Kernel, ProfileData, rate
 from workbench.bench.profile_rows import FOLDED, FUSED, NO_NODE, Row, unmapped_name
-from workbench.bench.text import Cells, counted, format_figure, one_line
 from workbench.bench.timer import NOISY_SPREAD, QUIETER
+from workbench.text import Cells, counted, format_figure, one_line
 from workbench.units import format_bytes, format_seconds
 
 _LISTED = 10

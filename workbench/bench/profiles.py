@@ -13,9 +13,9 @@ from workbench.bench.machine import Machine, hardware_line
 from workbench.bench.profile_comparison import ProfileComparison
 from workbench.bench.profile_data import ProfileData
 from workbench.bench.profile_rows import COLUMNS, NO_NODE, Row
-from workbench.bench.text import report
 from workbench.errors import InputError
 from workbench.ir import Program
+from workbench.text import report
 from workbench.units import format_seconds
 
 if TYPE_CHECKING:

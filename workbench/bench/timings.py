@@ -10,8 +10,8 @@ from workbench import hooks
 from workbench.bench import files, point_tables
 from workbench.bench.machine import Machine, checked_machine, hardware_line
 from workbench.bench.points import Design, Point, as_setting
-from workbench.bench.text import counted, report
 from workbench.bench.timer import QUIETER, Measurement
+from workbench.text import counted, report
 
 if TYPE_CHECKING:
     import pandas as pd

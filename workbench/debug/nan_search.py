@@ -80,7 +80,7 @@ def _silent_damage(survey: Survey) -> Finding | None:
         if survey.failure is None:
             effect = f"No NaN shows in {_outputs(changed)}, but the numbers there are wrong."
         else:
-            effect = f"As a result, {str(survey.failure).partition(' model.debug(')[0]}"
+            effect = f"As a result, {survey.failure.reason}"
         return _finding(survey, _root_of(survey, _bisect(faults, kinds, is_spoilt)), effect)
     return None
 

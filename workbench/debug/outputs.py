@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.bench.files import write_bytes
 from workbench.debug.statistics import Statistics, summarize
+from workbench.io.atomic import write_whole
 from workbench.ir.dtypes import is_float
 
 
@@ -61,4 +61,4 @@ def save_outputs(results: Mapping[str, Any], path: Path) -> None:
                 array = array.astype(np.float32 if is_float(array.dtype) else np.int8)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)
-    write_bytes(path, buffer.getvalue())
+    write_whole(path, buffer.getvalue())

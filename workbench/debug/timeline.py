@@ -121,7 +121,7 @@ class Timeline:
             self.checkpoints.forget_from(known + 1)
             if isinstance(error, ExecutionError):
                 advice = "The debugger rests just before it, with its inputs there to read."
-                raise ExecutionError(f"{_reason(error)} {advice}") from error.__cause__
+                raise ExecutionError(error.reason, advice) from error.__cause__
             raise
         self.position += 1
 
@@ -164,7 +164,7 @@ class Timeline:
         try:
             outputs, failure = _Cursor(execution).advance(), None
         except ExecutionError as error:
-            outputs, failure = None, _reason(error)
+            outputs, failure = None, error.reason
         return Operation(step, path, opset, attributes, inputs, outputs, failure)
 
     def _current(self) -> _Cursor:
@@ -213,8 +213,3 @@ class Timeline:
                 for frame in execution.frames:
                     if frame.plan.graph is value.graph or value in frame.values:
                         frame.values[value] = data
-
-
-def _reason(error: ExecutionError) -> str:
-    """The message without its advice to start a debugger."""
-    return str(error).partition(" model.debug(")[0]

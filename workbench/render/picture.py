@@ -7,7 +7,8 @@ from typing import Any
 
 from workbench.analysis import Layer
 from workbench.analysis.overlay import Overlay
-from workbench.errors import InputError, SaveError, unknown_name
+from workbench.errors import InputError, unknown_name
+from workbench.io.atomic import write_whole
 from workbench.ir import Node, Program
 from workbench.render.diagram import dot, engine, folding, svg
 from workbench.render.diagram.captions import captions
@@ -221,7 +222,4 @@ def draw(
         content = picture.to_png()
     else:
         content = (picture.to_svg() if format == ".svg" else picture.to_graphviz().source).encode()
-    try:
-        file.write_bytes(content)
-    except OSError as error:
-        raise SaveError(f"Cannot write '{file}': {error.strerror}.") from None
+    write_whole(file, content)

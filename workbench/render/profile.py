@@ -5,8 +5,8 @@ from workbench.bench.profile_comparison import ProfileComparison, differences_by
 from workbench.bench.profile_data import rate
 from workbench.bench.profile_summary import slowest_cells
 from workbench.bench.profiles import Profile
-from workbench.bench.text import format_figure
 from workbench.render import html
+from workbench.text import format_figure
 from workbench.units import format_seconds
 
 

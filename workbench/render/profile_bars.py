@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from workbench.bench.files import Record
 from workbench.bench.profile_rows import FOLDED, FUSED, NO_NODE, NOT_RUN
 from workbench.bench.profiles import Profile
-from workbench.bench.text import counted, format_figure
 from workbench.render import html
 from workbench.render.charts import SERIES
 from workbench.render.profile_charts import BOUND_COLOURS
+from workbench.text import counted, format_figure
 from workbench.units import format_bytes, format_count, format_seconds
 
 GROUPINGS = ("node", "op", "layer")

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from workbench.bench.bounds import bound_of
 from workbench.bench.ceilings import Ceilings
 from workbench.bench.profiles import Profile
-from workbench.bench.text import counted, format_figure
 from workbench.render.charts import INK, MUTED, PAPER, chart, format_axis, plain
 from workbench.render.profile_charts import BOUND_COLOURS, bound_legend, set_title
+from workbench.text import counted, format_figure
 from workbench.units import format_bytes
 
 _LISTED = 3

@@ -22,7 +22,7 @@ def figures(statistics: Statistics) -> dict[str, str]:
     return {**written, "NaN": f"{statistics.nans:,}", "Inf": f"{statistics.infs:,}"}
 
 
-def histogram_html(histogram: Histogram) -> html.Html:
+def histogram_html(histogram: Histogram, class_: str = "wb-histogram") -> html.Html:
     """Bars whose heights are square roots, so that a thin tail still shows beside a tall peak."""
     tallest = max(histogram.counts, default=0)
     bars = (
@@ -35,7 +35,8 @@ def histogram_html(histogram: Histogram) -> html.Html:
             histogram.counts, histogram.edges, histogram.edges[1:], strict=False
         )
     )
-    return html.tag("div", *bars, class_="wb-histogram")
+    label = "Histogram. A bar's height is the square root of its count."
+    return html.tag("div", *bars, class_=class_, role="img", title=label)
 
 
 def tensor_table(tensors: Iterable[tuple[str, str, Any]], backend: Backend) -> html.Html:

@@ -11,11 +11,11 @@ from matplotlib.lines import Line2D
 from workbench.bench import point_tables
 from workbench.bench.machine import hardware_line
 from workbench.bench.points import Design, format_setting
-from workbench.bench.text import format_figure
 from workbench.bench.timings import Timings
 from workbench.render import html
 from workbench.render.charts import MUTED, PAPER, chart, format_axis, plain
 from workbench.render.curves import Curve, Curves, curves_of
+from workbench.text import format_figure
 from workbench.units import format_seconds
 
 _MARKERS, _SYMBOLS = "osD^vP", "●■◆▲▼✚"

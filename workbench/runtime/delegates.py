@@ -82,8 +82,7 @@ class FunctionBody:
         try:
             execution.advance()
         except ExecutionError as error:
-            reason = str(error).partition(" model.debug")[0]
-            raise KernelError(f"failed inside its definition, where {reason}") from None
+            raise KernelError(f"failed inside its definition, where {error.reason}") from None
         return tuple(execution.outputs())
 
 

@@ -216,8 +216,8 @@ class Execution:
         for frame in self.frames:
             number += len(frame.plan.folded) if frame.finished else frame.step.folded_before
         return ExecutionError(
-            f"{step.node.op_type} {self.path!r} (step {number}) {reason.rstrip('. ')}. "
-            "model.debug(inputs) stops just before it."
+            f"{step.node.op_type} {self.path!r} (step {number}) {reason.rstrip('. ')}.",
+            "model.debug(inputs) stops just before it.",
         )
 
 

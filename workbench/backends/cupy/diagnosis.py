@@ -12,8 +12,9 @@ def require_cupy(device: int = 0) -> Any:
     """CuPy, once it is known to work on that device."""
     try:
         cupy = importlib.import_module("cupy")
-    except ImportError as error:
-        missing = "is not installed" if error.name == "cupy" else f"cannot be imported ({error})"
+    except Exception as error:  # Conda's build raises TypeError in an inactive environment.
+        is_absent = isinstance(error, ImportError) and error.name == "cupy"
+        missing = "is not installed" if is_absent else f"cannot be imported ({error})"
         raise BackendError(
             f"The backend 'cupy' needs CuPy, which {missing}. See which CUDA version nvidia-smi "
             f"shows, then run: {_install_command(13)} (or {_install_command(12)})"

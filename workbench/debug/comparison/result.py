@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import hooks
 from workbench.analysis.overlay import Overlay
-from workbench.bench.text import Cells, one_line
 from workbench.debug.comparison import verdict
 from workbench.debug.comparison.ranking import COLUMNS, Ranking
 from workbench.debug.comparison.rows import FIGURES
@@ -17,6 +16,7 @@ from workbench.debug.comparison.trial import Feed, Tensors, Trial
 from workbench.debug.comparison.wording import format_error
 from workbench.errors import InputError, unknown_name
 from workbench.ir import Node, Value
+from workbench.text import Cells, one_line
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from workbench.backends import ONNXRUNTIME
-from workbench.bench.text import counted, one_line
 from workbench.debug.comparison.alignment import Alignment, is_computed
 from workbench.debug.comparison.randomness import is_random, unshared_draws
 from workbench.debug.comparison.ranking import Ranking
@@ -15,6 +14,7 @@ from workbench.debug.comparison.tally import Tally
 from workbench.debug.comparison.trial import Trial
 from workbench.debug.comparison.wording import format_error
 from workbench.errors import listing
+from workbench.text import counted, one_line
 
 
 class SideName(NamedTuple):

@@ -1,7 +1,5 @@
 """A weight in the side panel: its statistics and its histogram."""
 
-from collections.abc import Sequence
-
 from workbench.analysis.overlay import format_number
 from workbench.errors import WorkbenchError
 from workbench.ir import Tensor
@@ -15,6 +13,7 @@ def weight_html(tensor: Tensor) -> Html:
     """This reads the data. A few elements, or strings, are simply listed."""
     # Imported late, so that a first picture does not wait for the whole debugger to load.
     from workbench.debug.statistics import histogram, summarize
+    from workbench.render.tensors import histogram_html
 
     try:
         array = tensor.numpy()
@@ -31,23 +30,8 @@ def weight_html(tensor: Tensor) -> Html:
     broken = f"{statistics.nans:,} NaN and {statistics.infs:,} infinite elements"
     return join(
         [
-            _bars(*histogram(array, statistics=statistics)),
+            histogram_html(histogram(array, statistics=statistics), "wb-weight-bars"),
             facts(figures),
             note(broken, warning=True) if statistics.nans or statistics.infs else "",
         ]
     )
-
-
-def _bars(edges: Sequence[float], counts: Sequence[int]) -> Html:
-    """Heights are square roots, so that the few outliers which spoil quantization can be seen."""
-    tallest = max(counts, default=1)
-    bars = (
-        tag(
-            "i",
-            style=f"height:{max((count / tallest) ** 0.5, 0.03 * bool(count)):.1%}",
-            title=f"{format_number(low)} to {format_number(high)}: {count:,}",
-        )
-        for low, high, count in zip(edges, edges[1:], counts, strict=False)
-    )
-    label = "Histogram. A bar's height is the square root of its count."
-    return tag("div", *bars, class_="wb-weight-bars", role="img", title=label)
