@@ -7,7 +7,7 @@ keywords that the installed CuPy has, and it counts each wait that a real device
 import functools
 import inspect
 import operator
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -85,8 +85,13 @@ class DeviceArray:
     __array_ufunc__ = None  # NumPy's scalars then leave arithmetic to this class.
     __hash__ = None
 
-    def __init__(self, data):
-        self._data = data
+    def __init__(self, data, dtype=None):
+        """With a dtype, `data` is a shape, as for `cupy.ndarray`. NaN shows what is not written."""
+        self._data = data if dtype is None else np.full(data, np.nan, dtype)
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._data.ctypes.data)
 
     def __array__(self, *arguments, **keywords):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")

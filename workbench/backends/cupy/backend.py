@@ -44,14 +44,18 @@ class CupyBackend(DeviceBackend):
 
     @contextmanager
     def running(self, *, defer_errors: bool = False) -> Iterator[None]:
-        # CuPy has one setting for the process, which CUPY_TF32 may have turned on.
+        with self._device(), self._precision(), super().running(defer_errors=defer_errors):
+            yield
+
+    @contextmanager
+    def _precision(self) -> Iterator[None]:
+        """CuPy has one setting for the process, which CUPY_TF32 may have turned on."""
         linalg = self._cupy._core._routines_linalg
         before = linalg.get_compute_type(np.float32)
         wanted = linalg.COMPUTE_TYPE_TF32 if self._tf32 else linalg.COMPUTE_TYPE_DEFAULT
         linalg.set_compute_type(np.float32, wanted)
         try:
-            with self._device(), super().running(defer_errors=defer_errors):
-                yield
+            yield
         finally:
             linalg.set_compute_type(np.float32, before)
 

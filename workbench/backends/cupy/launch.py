@@ -23,10 +23,10 @@ class CupyNamespace(DeviceNamespace):
         self._modules: dict[str, Any] = {}
         self._kernels: dict[str, Any] = {}
 
-    def launch(self, name: str, threads: int, *arguments: Any, block: int = BLOCK) -> None:
+    def launch(self, name: str, threads: int, *arguments: Any) -> None:
         """Start "file.kernel". An int arrives as a `long long`, and None as a null pointer."""
         kernel = self._kernels.get(name) or self._compiled(name)
-        kernel((-(-threads // block),), (block,), arguments)
+        kernel((-(-threads // BLOCK),), (BLOCK,), arguments)
 
     def _compiled(self, name: str) -> Any:
         file, function = name.split(".")
