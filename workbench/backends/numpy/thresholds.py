@@ -27,6 +27,9 @@ from workbench.ops.registry import Kernel
 MANY_ELEMENTS = 1 << 15
 MANY_MACS = 1 << 20
 
+# Above this, one product wakes OpenBLAS's threads, which then spin on the cores that loops need.
+_THREADED_MACS = 1 << 18
+
 Test: TypeAlias = Callable[..., bool]
 
 
@@ -57,20 +60,23 @@ def conversion_is_large(x: Array, dtype: Any) -> bool:
 def _product_is_large(a: Array, b: Array, *others: Array) -> bool:
     if a.ndim < 2 or b.ndim < 2 or a.size == 0 or b.size == 0:
         return False
-    return bool(max(a.size * b.shape[-1], b.size * a.shape[-2]) >= MANY_MACS)
+    macs = max(a.size * b.shape[-1], b.size * a.shape[-2])
+    each = macs if b.ndim == 2 else a.shape[-2] * a.shape[-1] * b.shape[-1]
+    return bool(macs >= MANY_MACS or each > _THREADED_MACS)
 
 
 def _gemm_is_large(a: Array, b: Array, *others: Array) -> bool:
     """The inner dimension is a length that both have, whichever of them is transposed."""
     shared = set(a.shape) & set(b.shape)
-    return bool(shared and a.size * b.size >= MANY_MACS * max(shared) > 0)
+    return bool(shared and a.size * b.size > _THREADED_MACS * max(shared))
 
 
 def _convolution_is_large(x: Array, w: Array, *others: Array) -> bool:
     """Strides are left out of the count. Depthwise filters are few MACs but much work."""
     if x.ndim < 3 or x.size == 0 or w.size == 0:
         return False
-    return bool(x.size >= MANY_ELEMENTS or x.size // x.shape[1] * w.size >= MANY_MACS)
+    macs = x.size // x.shape[1] * w.size
+    return bool(x.size >= MANY_ELEMENTS or macs >= MANY_MACS or macs > _THREADED_MACS * len(x))
 
 
 TESTS: dict[Kernel, Test] = {

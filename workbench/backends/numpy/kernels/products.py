@@ -16,16 +16,10 @@ from workbench.ops import (
 from workbench.ops.namespace import Array, Namespace
 from workbench.ops.products import product_shape
 
-_FEW = 4  # With fewer rows or columns, most of a tile would be idle.
 
-
-def _suits_tiles(a: Layout, b: Layout) -> bool:
-    if not MULTIPLIES_FAST or a.ndim < 2 or b.ndim < 2:
-        return False
-    product_shape(a, b)
-    rows = a.size // a.shape[-1] if b.ndim == 2 else a.shape[-2]
-    # BLAS has a way with thin matrices, but it would need a float32 copy of a weight.
-    return min(rows, b.shape[-1]) >= _FEW or (b.dtype != FLOAT32 and b.ndim == 2)
+def _suits_loops(a: Layout, b: Layout) -> bool:
+    """Raises KernelError when there is no such product."""
+    return MULTIPLIES_FAST and a.ndim >= 2 and b.ndim >= 2 and 0 not in product_shape(a, b)
 
 
 def _is_by_column(x: Layout, b: Layout) -> bool:
@@ -34,7 +28,7 @@ def _is_by_column(x: Layout, b: Layout) -> bool:
 
 @plans(contraction.matmul)
 def multiply(xp: Namespace, a: Layout, b: Layout, bias: Layout | None = None) -> Call | None:
-    if not are_floats(a, b, bias) or not _suits_tiles(a, b):
+    if not are_floats(a, b, bias) or not _suits_loops(a, b):
         return None
     if a.dtype == FLOAT32:
         return matmul.plan(a, b, bias)
@@ -68,7 +62,7 @@ def gemm(
 def matmul_integer(
     xp: Namespace, a: Layout, b: Layout, a_zero: Layout | None = None, b_zero: Layout | None = None
 ) -> Call | None:
-    if not {x.dtype for x in (a, b, a_zero, b_zero) if x} <= BYTES or not _suits_tiles(a, b):
+    if not {x.dtype for x in (a, b, a_zero, b_zero) if x} <= BYTES or not _suits_loops(a, b):
         return None
     if (a_zero and a_zero.shape not in ((), (1,))) or (b_zero and not _is_by_column(b_zero, b)):
         return None

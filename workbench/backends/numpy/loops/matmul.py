@@ -11,17 +11,23 @@ from workbench.backends.numpy.loops.launch import (
     ZERO,
     Call,
     Loop,
+    ceil_divide,
 )
-from workbench.backends.numpy.loops.primitives import Pointer, Vector, call_c
+from workbench.backends.numpy.loops.primitives import Pointer, Vector, address_of, call_c
 from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import (
     ALL,
     first_lanes,
+    lane_sum,
     load,
     load_one,
+    multiply_add,
+    prefetch,
+    repeat,
     store,
     store_transposed,
 )
+from workbench.backends.numpy.loops.team import TEAM
 from workbench.backends.numpy.loops.tiles import (
     BLOCK_DEPTH,
     PANEL,
@@ -59,6 +65,10 @@ class Product(NamedTuple):
 
 _UNUSED, _BIAS, _ZERO_POINT = range(3)
 
+_FEW_ROWS = 4  # With fewer, packing an operand costs more than multiplying by it.
+_THIN_COLUMNS, _STREAMS = 1024, 8
+_AHEAD = 4096  # bytes. The processor's own prefetching stops at the end of each page.
+
 
 def plan(a: Layout, b: Layout, by_column: Layout | None = None, dtype: DType = FLOAT32) -> Call:
     """For float32 `a`, and operands of rank 2 or more that are not empty.
@@ -79,7 +89,10 @@ def plan(a: Layout, b: Layout, by_column: Layout | None = None, dtype: DType = F
         return lambda a, b, *others: on_dense_b(a, dense(b), *others)
     if is_stack:
         rows, batch, a_steps = rows * math.prod(batch), (), [depth, 1]
-    height, width, tasks = task_shape(math.prod(batch), rows, columns)
+    is_thin = rows < _FEW_ROWS and dtype == FLOAT32
+    height, width, tasks = (_thin_task_shape if is_thin else task_shape)(
+        math.prod(batch), rows, columns
+    )
     job = Product(
         y=y,
         a=a,
@@ -100,7 +113,14 @@ def plan(a: Layout, b: Layout, by_column: Layout | None = None, dtype: DType = F
         task_columns=width,
         multiply_block=block_multiplier(dtype),
     )
-    return _multiply.plan(job, tasks)
+    return (_multiply_thin if is_thin else _multiply).plan(job, tasks)
+
+
+def _thin_task_shape(matrices: int, rows: int, columns: int) -> tuple[int, int, int]:
+    """Wide tasks read long stretches of memory, as long as their sums stay in the L1 cache."""
+    parts = ceil_divide(columns, _THIN_COLUMNS * TEAM.size) * TEAM.size
+    width = ceil_divide(columns, parts * LANES) * LANES
+    return rows, width, matrices * ceil_divide(columns, width)
 
 
 def _matrix_starts(batch: Shape, steps: list[int]) -> HostArray:
@@ -143,6 +163,54 @@ def _multiply(jobs: Pointer, task: int, packed: Pointer) -> None:
             in_bytes(following, job.b_row_step if by_rows else job.b_column_step),
             BLOCK_DEPTH if by_rows else columns,
         )
+
+
+@Loop
+def _multiply_thin(jobs: Pointer, task: int, scratch: Pointer) -> None:
+    """For a few rows, whose time is that of reading `b` once."""
+    job = jobs[0]
+    matrix, _, left = locate_task(task, job.rows, job.columns, job.rows, job.task_columns)
+    columns = min(job.task_columns, job.columns - left)
+    y = Strided(job.y + (matrix * job.rows * job.columns + left), job.columns)
+    a = Strided(job.a + job.a_starts[matrix], job.a_row_step)
+    b = job.b + (job.b_starts[matrix] + left * job.b_column_step)
+    _fill_with_bias(y, job, left, job.rows, columns)  # It is zero when there is none.
+    shape = job.rows, job.depth, columns
+    if job.b_column_step == 1 or (job.columns == 1 and job.b_row_step != 1):
+        _add_scaled_rows(y, a, Strided(b, job.b_row_step), shape)
+    else:
+        _add_dot_products(y, a, Strided(b, job.b_column_step), shape)
+
+
+@inline
+def _add_scaled_rows(y: Strided, a: Strided, b: Strided, shape: tuple[int, int, int]) -> None:
+    """Several rows of `b` at once keep more reads in flight."""
+    rows, depth, columns = shape
+    for start in range(0, depth, _STREAMS):
+        for row in range(rows):
+            sums, factors = y.start + row * y.row_step, a.start + row * a.row_step
+            for column in range(0, columns, LANES):
+                lanes, part = first_lanes(columns - column), repeat(0)
+                for k in range(start, min(depth, start + _STREAMS)):
+                    terms = load(b.start + (k * b.row_step + column), lanes)
+                    part = multiply_add(load_one(factors + k), terms, part)
+                store(sums + column, load(sums + column, lanes) + part, lanes)
+
+
+@inline
+def _add_dot_products(y: Strided, a: Strided, b: Strided, shape: tuple[int, int, int]) -> None:
+    """The rows of `b` are the operand's columns."""
+    rows, depth, columns = shape
+    for column in range(columns):
+        terms = b.start + column * b.row_step
+        for row in range(rows):
+            factors, total = a.start + row * a.row_step, repeat(0)
+            for k in range(0, depth, LANES):
+                lanes = first_lanes(depth - k)
+                prefetch(address_of(terms + k) + _AHEAD)
+                total = multiply_add(load(factors + k, lanes), load(terms + k, lanes), total)
+            result = y.start + (row * y.row_step + column)
+            store(result, load_one(result) + lane_sum(total), 1)
 
 
 @inline

@@ -135,6 +135,14 @@ def store_transposed(
         write(emit, row(target, target_step, index), "float32", column)
 
 
+@primitive()
+def prefetch(emit: Emitter, address: Code) -> None:
+    """Start to bring a line into the L2 cache. An address beyond an array is harmless."""
+    for_reading, into_l2, as_data = INT32(0), INT32(2), INT32(1)
+    arguments = emit.inttoptr(address, cgutils.voidptr_t), for_reading, into_l2, as_data
+    emit.intrinsic("llvm.prefetch.p0", ir.VoidType(), *arguments)
+
+
 def read(emit: Emitter, pointer: Code, element: str, lanes: Code = None) -> Code:
     """Emit a load of a vector, as it is stored."""
     stored, suffix = _STORED[element]

@@ -36,11 +36,13 @@ from workbench.ops.namespace import HostArray
 SCRATCH_BYTES = 1 << 19
 """The working memory of each thread, which every task receives."""
 
+_CORES = os.cpu_count() or 1
 _PATIENCE = 4000  # A helper looks at an empty board so often, for a few milliseconds, then sleeps.
 
 # The words of the board. Those that different threads wait on lie in different cache lines.
-_UNCLAIMED, _FUNCTION, _JOB, _LAST_LEFT, _HELPERS = range(5)
+_UNCLAIMED, _FUNCTION, _JOB, _THREADS, _HELPERS = range(5)
 _HELPED, _TAKEN, _YIELD = 16, 32, 48
+_SHARES, _SHARE_WORDS = 64, 16  # Each thread's share of a job is its next task and its end.
 
 _REQUEST_HEADER = 5  # words, before the fields of the job
 _JOB_BYTES = 512
@@ -104,17 +106,30 @@ def _lead(request: Pointer, result: int, operands: int, scratch: int) -> None:
 
 @inline
 def _share(board: Pointer, function: int, job: int, tasks: int, scratch: int) -> None:
-    board[_FUNCTION], board[_JOB] = function, job
-    board[_LAST_LEFT], board[_HELPED] = tasks - 1, 0
+    threads = min(tasks, 1 + _peek(board + _HELPERS))
+    board[_FUNCTION], board[_JOB], board[_THREADS], board[_HELPED] = function, job, threads, 0
+    for thread in range(threads):
+        share = board + (_SHARES + thread * _SHARE_WORDS)
+        share[0], share[1] = tasks * thread // threads, tasks * (thread + 1) // threads
     _swap(board + _UNCLAIMED, tasks)
-    # The leader goes up and the helpers down, so a core meets the data that it wrote last time.
     done = 0
     while _add(board + _UNCLAIMED, -1) > 0:
-        call_c(function, job, done, scratch)
+        call_c(function, job, _next_task(board, 0), scratch)
         done += 1
     while done + _peek(board + _HELPED) < tasks:
         _wait_a_moment(board)
     _swap(board + _TAKEN, 0)
+
+
+@inline
+def _next_task(board: Pointer, thread: int) -> int:
+    """One is left for each claim. Keeping to its own share, a core meets data that it wrote."""
+    while True:
+        share = board + (_SHARES + thread % board[_THREADS] * _SHARE_WORDS)
+        task: int = _add(share, 1)
+        if task < share[1]:
+            return task
+        thread += 1
 
 
 def _help(board: Pointer, rank: int, scratch: int) -> None:
@@ -122,7 +137,7 @@ def _help(board: Pointer, rank: int, scratch: int) -> None:
     while idle < _PATIENCE and rank < _peek(board + _HELPERS):
         # The job is read only after a claim, which keeps it on the board.
         if _peek(board + _UNCLAIMED) > 0 and _add(board + _UNCLAIMED, -1) > 0:
-            call_c(board[_FUNCTION], board[_JOB], _add(board + _LAST_LEFT, -1), scratch)
+            call_c(board[_FUNCTION], board[_JOB], _next_task(board, rank + 1), scratch)
             _add(board + _HELPED, 1)
             idle = 0
         else:
@@ -140,7 +155,7 @@ class Team:
     """Runs jobs on as many threads as BLAS may use, so that one setting limits both."""
 
     def __init__(self) -> None:
-        self._board = aligned(64, np.dtype(np.int64))
+        self._board = aligned(_SHARES + _SHARE_WORDS * _CORES, np.dtype(np.int64))
         self._blas = ThreadpoolController().select(user_api="blas").lib_controllers[:1]
         self._scratch = _Scratch()
         self._code: list[Any] = []
@@ -151,7 +166,7 @@ class Team:
     def _start_afresh(self) -> None:
         self._board[:] = 0
         self._board[_YIELD] = _yield_address()
-        self._threads = ThreadPoolExecutor(os.cpu_count(), "workbench-loops")
+        self._threads = ThreadPoolExecutor(_CORES, "workbench-loops")
         self._awake: set[int] = set()
         self.size = 1
         self.follow_blas()
@@ -162,7 +177,7 @@ class Team:
             return  # The cores belong to BLAS's threads, which spin between products.
         cores = _usable_cores()
         allowed = self._blas[0].get_num_threads() if self._blas else None
-        self.size = min(allowed or cores, cores)
+        self.size = min(allowed or cores, cores, _CORES)
         self._board[_HELPERS] = self.size - 1
 
     def request(self, function: int, tasks: int, operand_count: int, fields: bytes) -> bytes:
@@ -202,7 +217,7 @@ class Team:
 
 
 def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _CORES
 
 
 def _yield_address() -> Any:

@@ -7,7 +7,6 @@ block into the cache while they compute.
 
 from typing import Any, NamedTuple
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -17,7 +16,6 @@ from workbench.backends.numpy.loops.compiler import compile_function, inline
 from workbench.backends.numpy.loops.launch import ceil_divide
 from workbench.backends.numpy.loops.primitives import (
     FLOAT,
-    INT32,
     INT64,
     Code,
     Emitter,
@@ -207,6 +205,9 @@ class _TileWriter:
         row = emit.urem(turn, INT64(_ROWS_FETCHED))
         offset = emit.mul(emit.udiv(turn, INT64(_ROWS_FETCHED)), INT64(CACHE_LINE))
         self._fetch(self.next_block, row, offset)
+        # A shallow block has fewer turns than the next one's rows have lines.
+        with emit.if_then(emit.icmp_signed("<", self.depth, INT64(BLOCK_DEPTH))):
+            self._fetch(self.next_block, row, emit.sub(INT64(4 * BLOCK_COLUMNS), offset))
         for first in range(0, TILE_ROWS, _ROWS_FETCHED):
             self._fetch(self.next_a, emit.add(row, INT64(first)), offset)
         with emit.if_then(emit.icmp_signed("<", offset, INT64(4 * PANEL))):
@@ -214,13 +215,9 @@ class _TileWriter:
                 self._fetch(self.next_y, emit.add(row, INT64(first)), offset)
 
     def _fetch(self, rows: Code, row: Code, offset: Code) -> None:
-        """An address beyond an array is harmless here."""
         emit = self.emit
         start, step = cgutils.unpack_tuple(emit.builder, rows)
-        address = emit.add(emit.add(start, offset), emit.mul(row, step))
-        for_reading, into_l2, as_data = INT32(0), INT32(2), INT32(1)
-        arguments = emit.inttoptr(address, cgutils.voidptr_t), for_reading, into_l2, as_data
-        emit.intrinsic("llvm.prefetch.p0", ir.VoidType(), *arguments)
+        simd.prefetch(emit, emit.add(emit.add(start, offset), emit.mul(row, step)))
 
     def _add_products(self, k: Code) -> None:
         emit = self.emit
