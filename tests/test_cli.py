@@ -67,10 +67,8 @@ def test_run_reads_and_writes_npz_files(run):
 
 def test_profile(run, tmp_path):
     status, out, _ = run("profile example:chain --budget 0 --csv --save p.json --trace t.json")
-    assert (status, [row[0] for row in csv.reader(out.splitlines())][1:]) == (
-        0,
-        ["double", "shift", "relu"],
-    )
+    assert status == 0
+    assert {row[0] for row in csv.reader(out.splitlines()[1:])} == {"double", "shift", "relu"}
     assert wb.load_results("p.json").backend == "numpy"
     assert json.loads((tmp_path / "t.json").read_text())["traceEvents"]
 

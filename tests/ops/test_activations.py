@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from tests.support.layers import needs_opset
 from tests.support.operands import assert_refused, floats
 from tests.support.oracle import assert_matches_ort, assert_same, run_node
 
@@ -99,6 +100,7 @@ def test_prelu_broadcasts_only_its_slope():
     assert_refused("cannot broadcast the slope", "PRelu", [x[0], floats([0.1], [2])])
 
 
+@needs_opset(29)
 @pytest.mark.parametrize("op_type", ["GeGLU", "SwiGLU"])
 def test_gated_units_do_not_broadcast(op_type):
     assert_refused("one shape", op_type, [floats(1, 2), floats(1)])

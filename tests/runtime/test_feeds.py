@@ -122,9 +122,10 @@ def test_wrong_sizes_for_samples_are_named(options, message):
 
 
 def test_a_dimension_that_is_a_sum_follows_its_terms():
-    model = wb.parse(
-        'g (float[1, past] a, float[1, new] b, int64[1, "past + new"] mask) => (mask) {}'
-    )
+    graph = wb.Graph()
+    for name, dim in (("cache", "past"), ("ids", "new"), ("mask", "past + new")):
+        graph.add_input(name, "int64", (1, dim))
+    model = wb.Model(graph)
     assert model.sample_inputs({"past": 3, "new": 2})["mask"].tolist() == [[1] * 5]
 
 

@@ -223,7 +223,7 @@ class TestPanel:
     def test_a_weight_has_statistics_and_a_histogram(self, explorer, browser):
         explorer.selected = "/body/block.0/dense/MatMul"
         assert f"0 min 63 max 31.5 mean {np.arange(64).std():.3g} std" in browser.panel
-        assert sum(map(int, re.findall(r'title="[^"]* to [^"]*: (\d+)"', browser.markup))) == 64
+        assert sum(map(int, re.findall(r'title="(\d+) from [^"]* to [^"]*"', browser.markup))) == 64
         assert f"{2 * 8 * 8} FLOPs" in browser.panel
         assert "Matrix product" in browser.panel
 

@@ -47,6 +47,7 @@ class Profile:
 
     @property
     def backend(self) -> str:
+        """The name of the backend that was measured."""
         return self.data.backend
 
     @property

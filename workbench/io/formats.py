@@ -127,6 +127,8 @@ def _parse_binary(data: bytes, subject: str) -> onnx.ModelProto:
         if re.search("depth|recursion", str(error), re.IGNORECASE):
             raise LoadError(f"{subject} has subgraphs or types nested beyond the limit.") from None
         problem = "its content breaks off or is corrupt"
+        if "corrupt" not in str(error):  # Before protobuf 7, every failure has the same message.
+            problem += ", unless it is nested beyond the limit"
     else:
         if not proto.HasField("graph"):
             problem = "it ends before any graph"
