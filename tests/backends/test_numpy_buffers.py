@@ -27,6 +27,12 @@ def test_memory_is_used_again_only_after_its_last_view_is_gone():
     assert recycler.empty((512, 2048), BYTE).ctypes.data == address
 
 
+def test_a_large_array_borrows_memory_that_is_a_little_larger():
+    recycler = Recycler(limit=64 * MB, slack=2 * MB)
+    address = recycler.empty((5 * MB,), BYTE).ctypes.data
+    assert recycler.empty((4, MB), BYTE).ctypes.data == address
+
+
 def test_no_more_than_the_limit_is_kept(traced):
     recycler = Recycler(limit=8 * MB, slack=2 * MB)
     arrays = [recycler.empty((MB + index,), BYTE) for index in range(30)]

@@ -15,6 +15,7 @@ from workbench.ops.namespace import HostArray, Namespace
 
 CACHE_LINE = 64
 _FEW_ELEMENTS = 1 << 13  # The system's allocator recycles small blocks by itself.
+_MANY_ELEMENTS = 1 << 21  # Few of these fit the slack, so they may borrow a larger vector.
 _MOST_OF_A_SIZE = 16
 
 
@@ -40,8 +41,8 @@ class Recycler:
     """Lends views of vectors that it keeps on shelves. A vector without views is idle.
 
     The shelves hold at most `limit` bytes. Before asking for more memory it drops all but `slack`
-    idle bytes, so it never raises the peak by more than that. It needs no lock: a thread that
-    looks at a vector holds a reference, which makes it look busy to the others.
+    idle bytes, so that they hardly raise the peak. It needs no lock: a thread that looks at a
+    vector holds a reference, which makes it look busy to the others.
     """
 
     def __init__(self, limit: int, slack: int) -> None:
@@ -56,8 +57,18 @@ class Recycler:
         for vector in self._shelves.get((count, dtype), ()):
             if getrefcount(vector) == _IDLE:
                 return vector.reshape(shape)
+        if count >= _MANY_ELEMENTS and (larger := self._idle_and_larger(count, dtype)) is not None:
+            return larger[:count].reshape(shape)
         Namespace().require_memory(shape, dtype)
         return self._allocate(count, dtype).reshape(shape)
+
+    def _idle_and_larger(self, count: int, dtype: DType) -> HostArray | None:
+        for (length, kind), shelf in self._shelves.copy().items():
+            if kind == dtype and count < length <= 1.5 * count:
+                for vector in shelf:
+                    if getrefcount(vector) == _IDLE:
+                        return vector
+        return None
 
     def _allocate(self, count: int, dtype: DType) -> HostArray:
         room = self._limit - count * dtype.itemsize
