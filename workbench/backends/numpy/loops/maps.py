@@ -48,8 +48,8 @@ def plan(formula: Formula, dtype: DType, *operands: Operand) -> Call | None:
         shape = np.broadcast_shapes(*[layout.shape for layout in layouts])
     except ValueError:
         return None
-    absent = [ZERO] * (_OPERANDS - len(operands))
-    walk = _walk(shape, [*layouts, *map(Layout.of, absent)])
+    absent: list[Operand] = [ZERO] * (_OPERANDS - len(operands))
+    walk = _walk(shape, [*layouts, *[Layout.of(ZERO)] * len(absent)])
     if walk is None:
         copies = [Layout.dense(x.shape, x.dtype) if isinstance(x, Layout) else x for x in operands]
         on_copies = plan(formula, dtype, *copies)
@@ -57,7 +57,7 @@ def plan(formula: Formula, dtype: DType, *operands: Operand) -> Call | None:
         return on_copies and (lambda *arrays: on_copies(*map(dense, arrays[:count])))
     order, axes = walk
     y = Layout.dense([shape[axis] for axis in order], dtype)
-    a, b, c = [*operands, *absent]
+    a, b, c = list(operands) + absent
     job = Map(y, a, b, c, np.array(axes, np.int64), len(axes), y.size)
     call = _loop_for(formula).plan(job, ceil_divide(y.size, TASK_ELEMENTS))
     if order == sorted(order):
