@@ -1,6 +1,8 @@
 """The IR at scale: removal from a hub beside onnx-ir, and a very long chain.
 
 Usage: python benchmarks/graph.py
+
+It takes some five minutes, nearly all of it building fresh graphs outside the clock.
 """
 
 import time

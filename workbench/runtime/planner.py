@@ -84,7 +84,6 @@ class Planner:
 
     def __init__(self, program: Program, backend: Backend, fold: bool = False) -> None:
         self.program, self.backend = program, backend
-        self._folds = fold
         self._folder = folding.Folder(backend, enabled=fold)
         self._unsupported: dict[str, list[Node]] = defaultdict(list)
         self._function_plans: dict[Hashable, Plan] = {}
@@ -140,8 +139,7 @@ class Planner:
         placement.place(plan, bindings, constant)
         if not self._unsupported:
             self._folder.fold(plan, constant)
-            if self._folds:
-                shape_cache.remember_shape_arithmetic(plan, bindings)
+            shape_cache.remember_shape_arithmetic(plan, bindings)
         _schedule_frees(plan)
         return plan
 

@@ -2,6 +2,7 @@
 
 Half the nodes of a model with dynamic axes only work out sizes. Here `Shape` gives the very same
 array as last time if the shape is the same, and each node downstream does so if its inputs are.
+So do the constant nodes of a plan that is not folded, such as a debugger's.
 """
 
 import operator
@@ -31,7 +32,7 @@ def remember_shape_arithmetic(plan: Plan, bindings: Mapping[Step, Binding]) -> N
         ]
         if step.node.op_type in ("Shape", "Size"):
             step.call = _by_shape(step.call)
-        elif variable and all(step.inputs[slot] in from_shapes for slot in variable):
+        elif all(step.inputs[slot] in from_shapes for slot in variable):
             step.call = _by_identity(step.call, variable)
         else:
             continue
@@ -54,12 +55,12 @@ def _by_shape(call: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _by_identity(call: Callable[..., Any], variable: list[int]) -> Callable[..., Any]:
-    last: tuple[Any, Any] = ((), None)
+    last: tuple[Any, Any] = (None, None)
 
     def remembering(*inputs: Any) -> Any:
         nonlocal last
         earlier, result = last
-        if earlier and all(map(operator.is_, inputs, earlier)):
+        if earlier is not None and all(map(operator.is_, inputs, earlier)):
             return result
         result = call(*inputs)
         if _is_small(result) and all(_is_small(inputs[slot]) for slot in variable):

@@ -1,7 +1,6 @@
 """The CPU backend: NumPy for small nodes, and compiled loops for large ones."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -46,8 +45,6 @@ class NumpyBackend(Backend):
             return dispatch.fast_when_large(operator.kernel)
         return operator.kernel
 
-    @contextmanager
-    def running(self, *, defer_errors: bool = False) -> Iterator[None]:
+    def running(self, *, defer_errors: bool = False) -> AbstractContextManager[Any]:
         dispatch.follow_thread_limit()
-        with super().running(defer_errors=defer_errors):
-            yield
+        return super().running(defer_errors=defer_errors)

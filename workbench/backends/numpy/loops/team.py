@@ -169,16 +169,18 @@ class Team:
         self._threads = ThreadPoolExecutor(_CORES, "workbench-loops")
         self._awake: set[int] = set()
         self.size = 1
+        self._allowed: int | None = 0
         self.follow_blas()
 
     def follow_blas(self) -> None:
         """Take up the present limit on BLAS's threads."""
         if not MULTIPLIES_FAST:
             return  # The cores belong to BLAS's threads, which spin between products.
-        cores = _usable_cores()
         allowed = self._blas[0].get_num_threads() if self._blas else None
-        self.size = min(allowed or cores, cores, _CORES)
-        self._board[_HELPERS] = self.size - 1
+        if allowed != self._allowed:  # A debugger asks at every step, and the rest is slow.
+            cores, self._allowed = _usable_cores(), allowed
+            self.size = min(allowed or cores, cores, _CORES)
+            self._board[_HELPERS] = self.size - 1
 
     def request(self, function: int, tasks: int, operand_count: int, fields: bytes) -> bytes:
         """What `run` needs to call the C function `function(job, task, scratch)` for each task.
