@@ -63,7 +63,9 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         bundle = super()._repr_mimebundle_(**options)
-        return {**bundle, "text/html": str(debugger_html(self.debugger))}
+        picture = self._explorer._fallback()
+        still = str(debugger_html(self.debugger)) + picture.get("image/svg+xml", "")
+        return {**bundle, **picture, "text/html": still}
 
     def __repr__(self) -> str:
         return f"<DebuggerView of {self.debugger!r}>"
