@@ -7,6 +7,7 @@ import pytest
 import workbench as wb
 from tests.support.results import registered
 from workbench.bench import array_suites, model_suite
+from workbench.bench.machine import describe_machine
 from workbench.errors import BackendError, InputError
 
 BOTH = ["onnxruntime", "numpy"]
@@ -189,3 +190,12 @@ for result in wb.benchmark("dot", sizes=[100], budget=0), model.profile(budget=0
     assert str(wb.load_results("result.json")) == str(result)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_loading_numba_does_not_look_like_a_change_of_machine(monkeypatch):
+    import numba
+
+    monkeypatch.delitem(sys.modules, "numba")
+    before = describe_machine()
+    monkeypatch.setitem(sys.modules, "numba", numba)
+    assert describe_machine() == before

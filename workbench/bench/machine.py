@@ -1,6 +1,7 @@
 """The record of where a measurement was made."""
 
 import functools
+import importlib.metadata
 import os
 import platform
 import subprocess
@@ -21,9 +22,7 @@ def describe_machine(backends: Iterable[str] = ()) -> dict[str, Any]:
     import psutil
 
     names = list(backends)
-    threads = {"blas": blas_threads()}
-    if "numba" in sys.modules:
-        threads["numba"] = sys.modules["numba"].config.NUMBA_NUM_THREADS
+    threads = {"blas": blas_threads()}  # The compiled loops use as many.
     if ONNXRUNTIME in names:
         threads[ONNXRUNTIME] = physical_cores()  # its default
     devices = {name: get_backend(name).describe() for name in names if name != ONNXRUNTIME}
@@ -89,7 +88,16 @@ def _cpu_name() -> str:
 def _versions() -> dict[str, str]:
     """Of the packages that are loaded, and so may have done some of the work."""
     versions = {"python": platform.python_version()}
-    for name in ("workbench", "numpy", "onnx", "numba", "onnxruntime", "cupy", "onnx_ir"):
+    for name in ("workbench", "numpy", "onnx", "onnxruntime", "cupy", "onnx_ir"):
         if version := getattr(sys.modules.get(name), "__version__", None):
             versions[name] = str(version)
-    return versions
+    return {**versions, **_numba_version()}
+
+
+@functools.cache
+def _numba_version() -> dict[str, str]:
+    """Numba is loaded by the first large array, which must not look like a change of machine."""
+    try:
+        return {"numba": importlib.metadata.version("numba")}
+    except importlib.metadata.PackageNotFoundError:
+        return {}

@@ -71,18 +71,21 @@ def _change_html(change: Change) -> html.Html:
 
 def _table(kind: str, rows: dict[str, Row]) -> html.Html:
     shown = list(rows.values())
+    notes = {row.note for row in shown}
+    common = notes.pop() if len(notes) == 1 and len(shown) > 1 else ""
     cells = [
         [
-            html.code(name, 52),
+            html.tag("span", html.code(name, 40), style="white-space: nowrap"),
             row.place.op,
             html.bar(local_share(row, shown)),
             *row.figures().values(),
-            html.note(row.note),
+            "" if common else html.note(row.note),
         ]
         for name, row in rows.items()
     ]
     header = [kind, "Op" if kind == "Node" else "Worst op", "", *FIGURES.values(), ""]
-    return html.table(header, cells, numeric=range(3, 3 + len(FIGURES)))
+    table = html.table(header, cells, numeric=range(3, 3 + len(FIGURES)))
+    return html.join([table, html.note(f"In every row: {common}")]) if common else table
 
 
 def _folded(summary: str, content: html.Html) -> html.Html:
