@@ -23,7 +23,7 @@ from real_models import NAMES, standard_inputs
 from threadpoolctl import threadpool_info
 
 import workbench as wb
-from workbench.bench import Task, measure
+from workbench.timing import Task, measure
 
 FLOAT_MODELS = [name for name in NAMES if name != "minilm_int8"]
 HEAVY_MODULES = ("numba", "sympy", "pandas", "matplotlib", "cupy", "ipywidgets", "anywidget")

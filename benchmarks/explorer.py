@@ -15,7 +15,7 @@ import numpy as np
 from real_models import NAMES
 
 import workbench as wb
-from workbench.analysis import layers
+from workbench.structure import layers
 
 LAYERS_TRIED = 12
 

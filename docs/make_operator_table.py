@@ -6,7 +6,8 @@ from pathlib import Path
 
 import onnx
 
-from workbench.ops import Family, registry
+from workbench.ops import registry
+from workbench.ops.machinery import Family
 from workbench.runtime.control import CONTROL_FLOW
 from workbench.runtime.legacy import OLDEST_OPSET
 

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.ir import Graph, Node, Value
 from workbench.model import Model, compare, example, examples, load, parse, sweep
-from workbench.ops.registry import register_op, unregister_op
+from workbench.ops.machinery import register_op, unregister_op
 
 if TYPE_CHECKING:
-    from workbench.bench import benchmark, load_results
+    from workbench.bench import benchmark
     from workbench.ir.buffer_tree import BufferTree
+    from workbench.saved import load_results
 
 __version__ = "0.1.0"
 
@@ -40,7 +41,7 @@ __all__ = [
     "unregister_op",
 ]
 
-_LAZY = {"benchmark": "bench", "load_results": "bench", "BufferTree": "ir.buffer_tree"}
+_LAZY = {"benchmark": "bench", "load_results": "saved", "BufferTree": "ir.buffer_tree"}
 
 
 def __getattr__(name: str) -> Any:

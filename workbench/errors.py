@@ -25,7 +25,7 @@ class InputError(WorkbenchError, ValueError):
 
 
 class UnknownNameError(InputError, KeyError):
-    """No node, value, layer or dimension has this name."""
+    """A name stands for nothing, or for several things where one is needed."""
 
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would put quotes around the whole sentence.
@@ -58,22 +58,31 @@ class WorkbenchWarning(UserWarning):
     """The work goes on, but its result may not be what was expected."""
 
 
-def listing(names: Iterable[object], limit: int = 8) -> str:
-    """Quote a few names for a message: "'a', 'b' and 3 more"."""
-    quoted = [repr(name) for name in names]
-    shown = ", ".join(quoted[:limit])
-    return f"{shown} and {len(quoted) - limit} more" if len(quoted) > limit else shown
+def listing(names: Iterable[object], limit: int = 8, *, quoted: bool = True) -> str:
+    """A few names for a message: "'a', 'b' and 3 more", or unquoted, "a, b and c"."""
+    items = list(map(repr if quoted else str, names))
+    if len(items) > limit:
+        items[limit:] = [f"{len(items) - limit:,} more"]
+    elif quoted or len(items) < 2:
+        return ", ".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """A sentence that offers the closest names, after a space, or nothing."""
+    close = difflib.get_close_matches(str(name), list(known)[:20_000])
+    return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UnknownNameError:
     """An error for a misspelt name that lists the real ones, or the closest of many."""
     names = list(known)
-    if not names:
-        hint = "There are none."
-    elif len(names) <= 12:
-        hint = f"Choose from {listing(names, 12)}."
-    elif close := difflib.get_close_matches(str(name), names[:20_000]):
-        hint = f"The closest are {listing(close)}."
+    if len(names) <= 12:
+        hint = f" Choose from {listing(names, 12)}." if names else " There are none."
     else:
-        hint = f"There are {listing(names, 4)}."
-    return UnknownNameError(f"There is no {kind} named {name!r}. {hint}")
+        hint = did_you_mean(name, names) or f" There are {listing(names, 4)}."
+    return UnknownNameError(f"There is no {kind} named {name!r}.{hint}")
+
+
+def ambiguous_name(name: object, matches: Iterable[str]) -> UnknownNameError:
+    return UnknownNameError(f"{name!r} could be any of {listing(matches)}, but one is needed.")

@@ -4,9 +4,26 @@ Nothing is imported until it is shown, so a server without notebook packages can
 """
 
 import importlib
+from collections.abc import Sequence
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from workbench.errors import BackendError
+
+if TYPE_CHECKING:  # For annotations, such as `hooks.Figure`.
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+    from workbench.widgets.comparison import ComparisonView
+    from workbench.widgets.debugger import DebuggerView
+    from workbench.widgets.explorer import Explorer
+    from workbench.widgets.profile import ProfileView
+    from workbench.widgets.timings import TimingsChart
+
+
+def selection() -> ModuleType:
+    """The grammar of names, which knows layers where the IR does not."""
+    return importlib.import_module("workbench.structure.selection")
 
 
 def render(name: str) -> ModuleType:
@@ -31,3 +48,8 @@ def require(module: str, purpose: str, install: str | None = None) -> ModuleType
             f"{purpose} needs {package}, which cannot be imported ({error}). "
             f"Install it with: pip install {install or package}"
         ) from None
+
+
+def frame(rows: object, columns: Sequence[str] | None = None) -> "DataFrame":
+    table: DataFrame = require("pandas", "A table").DataFrame(rows, columns=columns)
+    return table

@@ -10,12 +10,13 @@ import onnx
 
 import workbench.examples as bundled
 from workbench import hooks, io, runtime
+from workbench.backends import Backend
 from workbench.errors import InputError
-from workbench.ir import Graph, Node, Program
+from workbench.ir import Graph, Node, Program, required_inputs
 from workbench.ir.schemas import default_opset
-from workbench.runtime import samples
-from workbench.runtime.dims import input_dims
-from workbench.runtime.feeds import Inputs, required_inputs
+from workbench.runtime import Runner, get_engine
+from workbench.runtime.inputs import Inputs, input_dims, samples
+from workbench.structure import Name, names_in, one_or_many
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -23,10 +24,11 @@ if TYPE_CHECKING:
     import graphviz
 
     from workbench.analysis import Report
-    from workbench.bench import Profile, Timings
-    from workbench.debug import Comparison, Debugger, Finding
+    from workbench.bench import Timings
+    from workbench.comparison import Comparison
+    from workbench.debug import Debugger, Finding
     from workbench.passes import Rewrite
-    from workbench.widgets.explorer import Explorer
+    from workbench.profiling import Profile
 
 Dims = Mapping[str, int]
 Shapes = Mapping[str, Sequence[int]]
@@ -86,8 +88,17 @@ class Model:
         """The names that `dims=` accepts."""
         return input_dims(self.graph)
 
-    # Running
+    def select(self, name: Name) -> list[Node]:
+        """The nodes that a name stands for, in running order.
 
+            model.select("*/attention/*/Softmax")
+
+        It is a node, a value, a label, a layer (with slashes or dots), an operator type or a glob
+        pattern. Every argument that names a part of a model takes the same.
+        """
+        return names_in(self.program).nodes(name)
+
+    # Running
     def sample_inputs(
         self, dims: Dims | None = None, *, shapes: Shapes | None = None, seed: int = 0
     ) -> dict[str, Any]:
@@ -107,8 +118,8 @@ class Model:
         self,
         inputs: Inputs = None,
         *,
-        outputs: Iterable[str] | None = None,
-        backend: str = "numpy",
+        outputs: Name | Iterable[Name] | None = None,
+        backend: str | Backend = "numpy",
         seed: int = 0,
         on_device: bool = False,
     ) -> dict[str, Any]:
@@ -122,8 +133,12 @@ class Model:
         "onnxruntime". `seed` fixes the random operators, except under ONNX Runtime. `on_device`
         leaves a GPU's results there. The results are yours to write to.
         """
+        names = None
+        if outputs is not None:
+            find = names_in(self.program).values
+            names = [value.name for name in one_or_many(outputs) for value in find(name)]
         return runtime.run(
-            self.program, inputs, outputs=outputs, backend=backend, seed=seed, on_device=on_device
+            self.program, inputs, outputs=names, backend=backend, seed=seed, on_device=on_device
         )
 
     def analyze(
@@ -145,7 +160,7 @@ class Model:
         inputs: Inputs = None,
         *,
         memory: int | str = "1GB",
-        backend: str = "numpy",
+        backend: str | Backend = "numpy",
         seed: int = 0,
     ) -> Debugger:
         """A debugger before the first step. It keeps at most `memory` of history.
@@ -159,7 +174,7 @@ class Model:
         return Debugger(self.program, inputs, memory=memory, backend=backend, seed=seed)
 
     def find_nan(
-        self, inputs: Inputs = None, *, backend: str = "numpy", seed: int = 0
+        self, inputs: Inputs = None, *, backend: str | Backend = "numpy", seed: int = 0
     ) -> Finding | None:
         """The node where a NaN or an overflow that spoils the outputs starts, or None."""
         from workbench.debug import find_nan
@@ -167,7 +182,12 @@ class Model:
         return find_nan(self.program, inputs, backend=backend, seed=seed)
 
     def profile(
-        self, inputs: Inputs = None, *, backend: str = "numpy", budget: float = 2.0, seed: int = 0
+        self,
+        inputs: Inputs = None,
+        *,
+        backend: str | Backend = "numpy",
+        budget: float = 2.0,
+        seed: int = 0,
     ) -> Profile:
         """The time of each node, from about `budget` seconds of repeated runs.
 
@@ -175,14 +195,14 @@ class Model:
 
         Without `inputs`, it uses `sample_inputs()`.
         """
-        from workbench.bench import profile
+        from workbench.profiling import profile
 
         inputs = self.sample_inputs() if inputs is None else inputs
         return profile(self.program, inputs, backend=backend, budget=budget, seed=seed)
 
     # Looking
 
-    def show(self, color: Any = "family", **options: Any) -> Explorer:
+    def show(self, color: Any = "family", **options: Any) -> hooks.Explorer:
         """The explorer, a live widget.
 
             model.show(color="flops", dims={"batch_size": 1})
@@ -193,7 +213,9 @@ class Model:
         `shape_arithmetic` to show those nodes too, `panel=False` to hide the side panel, and
         `height` in pixels.
         """
-        explorer: Explorer = hooks.widgets("explorer").Explorer(self.program, color, **options)
+        explorer: hooks.Explorer = hooks.widgets("explorer").Explorer(
+            self.program, color, **options
+        )
         return explorer
 
     def to_svg(self, color: Any = "family", **options: Any) -> str:
@@ -208,7 +230,7 @@ class Model:
 
     def extract(
         self,
-        layer: str | None = None,
+        layer: Name | None = None,
         *,
         inputs: Sequence[str] | None = None,
         outputs: Sequence[str] | None = None,
@@ -228,9 +250,9 @@ class Model:
 
     def simplify(self) -> Model:
         """Without dead nodes, identities and repeats, with constants and batch norms folded."""
-        from workbench import passes
+        from workbench.passes.simplify.rounds import simplify
 
-        return self._after(passes.simplify(self.program))
+        return self._after(simplify(self.program))
 
     def pin(self, dims: Dims | None = None, *, shapes: Shapes | None = None) -> Model:
         """With input sizes fixed, so that `simplify` can fold the shape arithmetic away."""
@@ -238,8 +260,8 @@ class Model:
 
         return self._after(passes.pin(self.program, dims=dims, shapes=shapes))
 
-    def to_float16(self, *, keep: Iterable[str | Node] = (), keep_io: bool = True) -> Model:
-        """In float16, but for the nodes, layers and operator types in `keep`.
+    def to_float16(self, *, keep: Name | Iterable[Name] = (), keep_io: bool = True) -> Model:
+        """In float16, but for the nodes that `select` gives for each name in `keep`.
 
         Inputs and outputs stay float32 unless `keep_io` is False.
         """
@@ -288,7 +310,7 @@ class Model:
         io.save(self.program, path, external_data=external_data, force=force)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Pickling the IR itself would recurse as deep as the graph is.
+        # As ONNX, which every later release reads whatever becomes of the IR.
         return _unpickle, (self.to_onnx().SerializeToString(), self.name, self._samples)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Model:
@@ -335,10 +357,10 @@ def example(name: str) -> Model:
 
 def compare(
     model: Model,
-    other: Model | str,
+    other: Model | str | Backend,
     inputs: Inputs = None,
     *,
-    backend: str = "numpy",
+    backend: str | Backend = "numpy",
     mapping: Mapping[str, str | None] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -355,26 +377,24 @@ def compare(
     without it, `sample_inputs()` is used. Values are aligned by name, or by `mapping` from the
     names in `model` to those in `other`. The default tolerances follow the dtype.
     """
-    from workbench import debug
+    from workbench import comparison
 
-    return debug.compare(
-        _program_of(model),
-        other if isinstance(other, str) else _program_of(other),
-        model.sample_inputs(seed=seed) if inputs is None else inputs,
-        backend=backend,
-        mapping=mapping,
-        rtol=rtol,
-        atol=atol,
-        seed=seed,
-        executor=executor,
+    program = _program_of(model)
+    twin, second = (program, other) if isinstance(other, Runner) else (_program_of(other), backend)
+    hint = " To compare with a file, pass wb.load(path)."
+    engines = get_engine(backend), get_engine(second, hint)
+    trial = comparison.Trial(
+        program, twin, engines, mapping, comparison.Tolerance(rtol, atol), seed
     )
+    feeds = model.sample_inputs(seed=seed) if inputs is None else inputs
+    return comparison.compare(trial, feeds, executor)
 
 
 def sweep(
     subject: Model | Callable[..., Any] | Mapping[str, Callable[..., Any]],
     dims: Mapping[str, Any] | None = None,
     *,
-    backends: Sequence[str] = ("numpy",),
+    backends: Sequence[str | Backend] = ("numpy",),
     setup: Callable[..., Any] | None = None,
     budget: float = 0.5,
     executor: Executor | None = None,
@@ -391,14 +411,11 @@ def sweep(
     """
     from workbench import bench
 
-    return bench.sweep(
-        subject.program if isinstance(subject, Model) else subject,
-        dims,
-        backends=backends,
-        setup=setup,
-        budget=budget,
-        executor=executor,
-        background=background,
+    timed = subject.program if isinstance(subject, Model) else subject
+    if background and isinstance(timed, Program):
+        timed = timed.copy()  # The caller may edit the graph meanwhile.
+    return bench.run_experiment(
+        bench.sweep(timed, dims, backends, setup), budget, executor, background
     )
 
 

@@ -7,7 +7,7 @@ import sympy
 
 import workbench as wb
 from tests.support.real_shapes import assert_exact, assert_never_wrong, real_live_bytes, real_types
-from workbench import analysis
+from workbench import structure
 
 DIMS = {"batch_size": 1, "sequence_length": 128}
 CLASSIC_CNNS = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
@@ -33,8 +33,8 @@ def test_minilm_has_six_equal_layers(minilm):
     table = minilm.analyze(dims=DIMS).table("layer")
     rows = table.loc[[f"/encoder/layer.{index}" for index in range(6)], "macs"]
     assert rows.tolist() == [1_434_451_968 // 6] * 6
-    attention = analysis.layers(minilm.program).find("/encoder/layer.0/attention/self").all_nodes()
-    assert (len(attention), len(analysis.shape_arithmetic(minilm.program) & {*attention})) == (
+    attention = structure.layers(minilm.program).find("/encoder/layer.0/attention/self").all_nodes()
+    assert (len(attention), len(structure.shape_arithmetic(minilm.program) & {*attention})) == (
         63,
         44,
     )

@@ -12,7 +12,7 @@ from tests.support.strict_device import DeviceArray, StrictBackend
 from workbench.backends.cupy.diagnosis import require_cupy
 from workbench.backends.cupy.fused import CheckedKernel
 from workbench.errors import BackendError, ExecutionError, InputError
-from workbench.ops.namespace import Namespace
+from workbench.ops.machinery import Namespace
 from workbench.runtime import build_plan, start
 
 LOOKUP = """g (int64[N] ids) => (float[N] y) <float[3] table = {1, 2, 3}, float[1] one = {1}> {

@@ -6,7 +6,7 @@ import pytest
 import workbench as wb
 from tests.support.strict_device import StrictBackend
 from workbench import backends
-from workbench.bench import ceilings
+from workbench.timing import ceilings
 
 
 @pytest.fixture(autouse=True)

@@ -6,9 +6,10 @@ import pytest
 
 import workbench as wb
 from tests.support.results import registered
-from workbench.bench import array_suites, model_suite
-from workbench.bench.machine import describe_machine
+from workbench.bench.suites import arrays as array_suites
+from workbench.bench.suites import models as model_suite
 from workbench.errors import BackendError, InputError
+from workbench.timing.machine import describe_machine
 
 BOTH = ["onnxruntime", "numpy"]
 

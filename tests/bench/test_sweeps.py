@@ -11,9 +11,11 @@ import pytest
 
 import workbench as wb
 from tests.support.results import around, registered
-from workbench.bench import Measurement, Timings, progress
-from workbench.bench.points import Design, Point
+from workbench.bench import Timings
+from workbench.bench.grid import Design, Point
 from workbench.errors import ExecutionError, InputError
+from workbench.support import progress
+from workbench.timing import Measurement
 
 RELU = "g (float[batch, length] x) => (float[batch, length] y) { y = Relu(x) }"
 

@@ -10,6 +10,7 @@ import workbench as wb
 from workbench import runtime
 from workbench.debug import timeline
 from workbench.errors import ExecutionError
+from workbench.support.units import parse_bytes
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "my" : 1]>'
 X = np.array([1, 2, 3], np.float32)
@@ -106,7 +107,7 @@ def test_any_walk_reads_the_bits_of_a_straight_run(moves, memory, spacing, seed)
             assert dbg.path == path
             for value, expected in values.items():
                 assert bits(dbg[value]) == expected
-            assert dbg.history_bytes <= wb.units.parse_bytes(memory)
+            assert dbg.history_bytes <= parse_bytes(memory)
         results = dbg.finish()
     expected = model.run(X, seed=seed)
     assert {k: bits(v) for k, v in results.items()} == {k: bits(v) for k, v in expected.items()}

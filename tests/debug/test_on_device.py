@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from tests.support.strict_device import DeviceArray, StrictBackend
-from workbench.debug.statistics import histogram, summarize
+from workbench.tensors.statistics import histogram, summarize
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 import workbench as wb
 from workbench.errors import GraphError
-from workbench.ir import CAPTURED
-from workbench.ir.order import topological_order
+from workbench.ir import CAPTURED, topological_order
 
 
 @pytest.fixture

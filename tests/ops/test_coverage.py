@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from workbench.ops import registry
-from workbench.ops.binding import plain_name, signature_of
+from workbench.ops.machinery.binding import plain_name, signature_of
 from workbench.runtime.control import CONTROL_FLOW
 from workbench.runtime.legacy import OLDEST_OPSET
 from workbench.runtime.planner import NEWEST_OPSET

@@ -2,7 +2,7 @@ import pytest
 import sympy
 
 from workbench.ops import registry
-from workbench.ops.cost import Cost, NodeShapes, UnknownCost
+from workbench.ops.machinery.cost import Cost, NodeShapes, UnknownCost
 
 N = sympy.Symbol("n", positive=True, integer=True)
 ROWS, ROW, SCALAR = (N, 8), (8,), ()

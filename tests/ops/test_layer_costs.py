@@ -6,7 +6,7 @@ import sympy
 
 from workbench.ir.schemas import attribute_defaults
 from workbench.ops import registry
-from workbench.ops.cost import Cost, NodeShapes, UnknownCost
+from workbench.ops.machinery.cost import Cost, NodeShapes, UnknownCost
 
 N = sympy.Symbol("n", integer=True, positive=True)
 OPSET = 23

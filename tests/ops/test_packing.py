@@ -9,7 +9,7 @@ from onnx import TensorProto
 from tests.support.layers import needs_opset, noise
 from tests.support.operands import assert_refused
 from tests.support.oracle import assert_same, run_node
-from workbench.ops.gguf_blocks import FORMATS
+from workbench.ops.routines.gguf_blocks import FORMATS
 
 pytestmark = needs_opset(29)
 

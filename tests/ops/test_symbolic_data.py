@@ -5,7 +5,7 @@ import sympy
 
 from tests.support.operands import ints
 from workbench.ops import binary, indexing, layout, shapes, slicing
-from workbench.ops.namespace import Namespace
+from workbench.ops.machinery import Namespace
 
 XP = Namespace()
 BATCH, LENGTH = sympy.symbols("batch length", positive=True, integer=True)

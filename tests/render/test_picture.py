@@ -7,8 +7,8 @@ import pytest
 
 import workbench as wb
 from tests.support.pictures import Drawn, chain, stack
-from workbench.analysis.overlay import Overlay
 from workbench.errors import InputError, UnknownNameError
+from workbench.results import Overlay
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "my": 1, "com.microsoft": 1]>\n'
 

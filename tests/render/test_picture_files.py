@@ -16,6 +16,7 @@ from workbench.errors import BackendError, InputError, SaveError
 from workbench.render import html, picture
 from workbench.render.diagram import engine
 from workbench.render.diagram.layout import lay_out
+from workbench.support.text import printable, shorten
 
 PLAIN_NAMES = [name for name in AWKWARD_NAMES if name.isprintable() and len(name) <= 36]
 
@@ -151,8 +152,8 @@ def test_html_pieces_escape_text_once_and_cut_long_names():
     cell = html.tag("i", "<&>", title='"')
     assert cell == '<i title="&quot;">&lt;&amp;&gt;</i>'
     assert cell in html.table(["a"], [[cell]])
-    assert html.shorten("abcdefghij", 5) == "ab…ij"
-    assert html.printable("a\nb\x00\ud800") == "a b\ufffd\ufffd"
+    assert shorten("abcdefghij", 5) == "ab…ij"
+    assert printable("a\nb\x00\ud800") == "a b\ufffd\ufffd"
 
 
 def test_every_bundled_example_draws():

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import workbench as wb
 from tests.support.results import AWKWARD, MACHINE, around, dot_timings, made_up_profile
 from workbench.bench import Timings
-from workbench.bench.points import Design, Point
+from workbench.bench.grid import Design, Point
 from workbench.errors import InputError
 from workbench.render.charts import INK, chart, figure_to_svg, plain
 

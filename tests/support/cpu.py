@@ -8,8 +8,7 @@ import numpy as np
 import workbench as wb
 from tests.support.oracle import assert_same, one_node
 from workbench.backends import Backend, get_backend
-from workbench.runtime import build_plan
-from workbench.runtime.execution import Execution
+from workbench.runtime import Execution, build_plan
 
 PORTABLE = Backend()
 

@@ -3,9 +3,11 @@
 import contextlib
 
 import workbench as wb
-from workbench.bench import Ceilings, Measurement, Profile, Timings
-from workbench.bench.points import Design, Point
-from workbench.bench.profile_data import Kernel, NodeInfo, ProfileData, Span
+from workbench.bench import Timings
+from workbench.bench.grid import Design, Point
+from workbench.profiling import Profile
+from workbench.profiling.data import Kernel, ProfileData, ProfiledNode, Span
+from workbench.timing import Ceilings, Measurement
 
 MACHINE = {
     "host": "example",
@@ -46,10 +48,12 @@ def made_up_profile(scale=1.0, softmax="/head/Softmax"):
     graph = wb.Graph("tiny")
     value = graph.add_input("x", "float32", (4, 4))
     nodes = [
-        NodeInfo("/body/dense/MatMul", "MatMul", "/body/dense", 2.25e8, False),
-        NodeInfo("/body/Relu", "Relu", "/body", 0.75e8, False),
-        NodeInfo("/head/Identity", "Identity", "/head", 0.0, True),
-        NodeInfo(softmax, "Softmax", "/head", 1e6, False),
+        ProfiledNode(
+            "/body/dense/MatMul", "MatMul", "/body/dense", 2.25e8, False, "/body/dense/MatMul_out"
+        ),
+        ProfiledNode("/body/Relu", "Relu", "/body", 0.75e8, False, "/body/Relu_out"),
+        ProfiledNode("/head/Identity", "Identity", "/head", 0.0, True, "/head/Identity_out"),
+        ProfiledNode(softmax, "Softmax", "/head", 1e6, False, f"{softmax}_out"),
     ]
     for node in nodes:
         inputs = [value] * (2 if node.op == "MatMul" else 1)
@@ -79,6 +83,7 @@ def made_up_profile(scale=1.0, softmax="/head/Softmax"):
         kernels=kernels,
         timeline=tuple(Span(n, starts[n], each.seconds) for n, each in enumerate(kernels)),
         notes=(),
+        optimized=True,
     )
     return Profile(data, wb.Model(graph).program)
 

@@ -121,7 +121,7 @@ class TestSelection:
         model = chain(2000)
         explorer = model.show()
         explorer.selected = model.graph.nodes[1234]
-        assert model.program.node(explorer.selected) is model.graph.nodes[1234]
+        assert model.program.graph.node(explorer.selected) is model.graph.nodes[1234]
         assert Browser(explorer).picture.box(explorer.selected).lines[0] == "Neg"
 
     def test_any_name_can_be_selected_and_stays_text_in_the_panel(self):

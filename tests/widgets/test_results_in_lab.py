@@ -62,7 +62,7 @@ def test_the_chart_fills_in_while_work_goes_on(notebook):
     expect(chart.get_by_role("status")).to_have_text("Measuring: 2 points so far")
     expect(dots(chart)).to_have_count(2)
     button(chart, "Stop").click()
-    notebook.wait_until("live.stopping.is_set()")
+    notebook.wait_until("live.work.is_stopping")
     notebook.evaluate("gate.release()")
     expect(chart).to_contain_text("Interrupted")
     expect(button(chart, "Stop")).to_have_count(0)

@@ -1,22 +1,9 @@
-"""Shapes, cost, memory and layers, worked out without running the model."""
+"""Shapes, cost and memory, worked out without running the model.
 
-from workbench.analysis.costs import NodeCost, add_costs
-from workbench.analysis.layer_tree import Layer, LayerTree, layers
+`shapes` traces a program to facts about its values, `cost` turns those into work and bytes, and
+`report` holds both. A size is an int, a formula or None: `sizes` has its arithmetic.
+"""
+
+from workbench.analysis.cost.totals import NodeCost
 from workbench.analysis.report import Report, analyze
-from workbench.analysis.roles import family_of, shape_arithmetic
 from workbench.analysis.shapes.inference import infer_types
-from workbench.analysis.sizes import format_size
-
-__all__ = [
-    "Layer",
-    "LayerTree",
-    "NodeCost",
-    "Report",
-    "add_costs",
-    "analyze",
-    "family_of",
-    "format_size",
-    "infer_types",
-    "layers",
-    "shape_arithmetic",
-]

@@ -1,20 +1,14 @@
 """A report as JSON data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from workbench.analysis import groups, sizes
-from workbench.analysis.costs import NodeCost
+from workbench.analysis import sizes
+from workbench.analysis.cost.totals import NodeCost
+from workbench.analysis.figures import Analysis
 from workbench.ir import Value
 from workbench.ir.dtypes import dtype_name
-from workbench.ops.cost import Size
-
-if TYPE_CHECKING:
-    from workbench.analysis.report import Report
-
-FORMAT, VERSION = "workbench.report", 1
+from workbench.ops.machinery import Size
 
 _TOTALS = (
     "node_count", "nested_node_count", "tensor_count", "input_count", "output_count", "depth",
@@ -23,11 +17,9 @@ _TOTALS = (
 )  # fmt: skip
 
 
-def to_dict(report: Report) -> dict[str, Any]:
+def to_dict(report: Analysis) -> dict[str, Any]:
     memory, labels = report.memory, report.labels
     return {
-        "format": FORMAT,
-        "version": VERSION,
         "model": report.name,
         "dims": {name: size for name, size in report.dims.items() if isinstance(size, int)},
         **{name: _plain(getattr(report, name)) for name in _TOTALS},
@@ -45,8 +37,8 @@ def to_dict(report: Report) -> dict[str, Any]:
         "outputs": _values(report, report.outputs),
         "longest_path": [labels[node] for node in report.longest_path],
         "layers": [
-            {"path": group.name, "nodes": group.nodes, **_cost(group.cost)}
-            for group in groups.by_layer(report).values()
+            {"path": group.name, "nodes": len(group.rows), **_cost(report.cost_of(group, "layer"))}
+            for group in report.node_table.groups("layer")
         ],
         "nodes": [
             {
@@ -69,7 +61,7 @@ def _cost(cost: NodeCost) -> dict[str, Any]:
     return {name: _plain(figure) for name, figure in cost._asdict().items()}
 
 
-def _values(report: Report, values: Iterable[Value]) -> list[dict[str, Any]]:
+def _values(report: Analysis, values: Iterable[Value]) -> list[dict[str, Any]]:
     described = []
     for value in values:
         dtype, shape = getattr(report.types.get(value), "dtype", None), report.shape(value)

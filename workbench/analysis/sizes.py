@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from workbench.ops.cost import Size
+from workbench.ops.machinery import Size
 
 
 @functools.cache
-def formulas() -> Any:
+def symbolic() -> Any:
     """The module that holds SymPy, which takes longer to import than most models to analyze."""
-    return importlib.import_module("workbench.analysis.formulas")
+    return importlib.import_module("workbench.analysis.symbolic")
 
 
 def is_formula(size: Size) -> bool:
@@ -20,19 +20,19 @@ def is_formula(size: Size) -> bool:
 
 
 def normal(size: Size) -> Size:
-    return formulas().normal(size) if is_formula(size) else size
+    return symbolic().normal(size) if is_formula(size) else size
 
 
 def public(size: Size) -> Size:
     """A size as users get it."""
-    return formulas().public(size) if is_formula(size) else size
+    return symbolic().public(size) if is_formula(size) else size
 
 
 def total(sizes: Iterable[Size]) -> Size:
     terms = list(sizes)
     if all(type(term) is int for term in terms):
         return sum(terms)
-    return None if any(term is None for term in terms) else formulas().total(terms)
+    return None if any(term is None for term in terms) else symbolic().total(terms)
 
 
 def known_total(sizes: Iterable[Size]) -> Size:
@@ -56,7 +56,7 @@ def floor_divide(a: Size, b: Size) -> Size:
         return None
     if isinstance(a, int) and isinstance(b, int):
         return a // b
-    return formulas().floor(formulas().ratio(a, b))
+    return symbolic().floor(symbolic().ratio(a, b))
 
 
 def ceil_divide(a: Size, b: int) -> Size:
@@ -69,19 +69,19 @@ def at_least(a: Size, b: Size) -> bool:
     gap = difference(a, b)
     if gap is None:
         return False
-    return bool(formulas().is_nonnegative(gap) if is_formula(gap) else gap >= 0)
+    return bool(symbolic().is_nonnegative(gap) if is_formula(gap) else gap >= 0)
 
 
 def smaller(a: Size, b: Size) -> Size:
     if a is None or b is None:
         return None
-    return b if at_least(a, b) else a if at_least(b, a) else formulas().smaller(a, b)
+    return b if at_least(a, b) else a if at_least(b, a) else symbolic().smaller(a, b)
 
 
 def larger(a: Size, b: Size) -> Size:
     if a is None or b is None:
         return None
-    return a if at_least(a, b) else b if at_least(b, a) else formulas().larger(a, b)
+    return a if at_least(a, b) else b if at_least(b, a) else symbolic().larger(a, b)
 
 
 def largest(sizes: Iterable[Size]) -> Size:
@@ -89,7 +89,7 @@ def largest(sizes: Iterable[Size]) -> Size:
     candidates = list(sizes)
     if all(isinstance(size, int) for size in candidates):
         return max(candidates, default=0)
-    return formulas().largest(candidates)
+    return symbolic().largest(candidates)
 
 
 def format_size(size: Size, format_number: Callable[[float], str] = str) -> str:

@@ -1,26 +1,20 @@
 """What a printed report says, as words and rows. Text is laid out here, and HTML in `render`."""
 
-from __future__ import annotations
-
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from workbench.analysis import groups
-from workbench.analysis.costs import add_costs
-from workbench.analysis.groups import Group
-from workbench.analysis.layer_tree import Layer
+from workbench.analysis.figures import Analysis
 from workbench.analysis.shapes.facts import Certainty
 from workbench.analysis.sizes import format_size, is_formula
-from workbench.ops.cost import Size
-from workbench.units import format_bytes, format_count
-
-if TYPE_CHECKING:
-    from workbench.analysis.report import Report
+from workbench.ops.machinery import Size
+from workbench.results import Amount, Doubt, Group
+from workbench.structure import Layer
+from workbench.support import Cells, format_bytes, format_count, printable, short_name
 
 _ROW_LIMIT = 12
 _NOTE_LIMIT = 6
-_NAME_LIMIT = 60
 
 
 class Total(NamedTuple):
@@ -29,27 +23,14 @@ class Total(NamedTuple):
     is_formula: bool = False
 
 
-class Row(NamedTuple):
-    """`share` is the row's part of the model's FLOPs, when both are numbers."""
-
-    name: str
-    cells: list[str]
-    share: float | None
-
-
-class Table(NamedTuple):
-    header: list[str]
-    rows: list[Row]
-
-
-def title(report: Report) -> str:
+def title(report: Analysis) -> str:
     given = ", ".join(
         f"{name}={size}" for name, size in report.dims.items() if not is_formula(size)
     )
     return f"{report.name} at {given}" if given else report.name
 
 
-def totals(report: Report) -> list[Total]:
+def totals(report: Analysis) -> list[Total]:
     """The headline figures. Weights are always known."""
 
     def total(name: str, size: Size, format_number: Callable[[float], str]) -> Total:
@@ -66,7 +47,7 @@ def totals(report: Report) -> list[Total]:
     ]
 
 
-def structure(report: Report) -> dict[str, str]:
+def structure(report: Analysis) -> dict[str, str]:
     nested = f", and {report.nested_node_count:,} in bodies" if report.nested_node_count else ""
     kinds = ", ".join(f"{count:,} {family}" for family, count in report.family_counts.items())
     return {
@@ -80,7 +61,7 @@ def structure(report: Report) -> dict[str, str]:
     }
 
 
-def interface(report: Report) -> list[tuple[str, str, str]]:
+def interface(report: Analysis) -> list[tuple[str, str, str]]:
     """The role, name and type of the first few inputs and outputs."""
     rows = []
     for role, values in (("Input", report.inputs), ("Output", report.outputs)):
@@ -90,12 +71,12 @@ def interface(report: Report) -> list[tuple[str, str, str]]:
     return rows
 
 
-def memory(report: Report) -> list[tuple[str, str]]:
+def memory(report: Analysis) -> list[tuple[str, str]]:
     lines = []
     if (node := report.memory.peak_node) is not None:
         alive = list(report.memory.alive_at_peak.items())
-        shown = [f"{clipped(name)} ({format_size(n, format_bytes)})" for name, n in alive]
-        lines.append(("Peak at", f"{node.op_type} {clipped(report.labels[node])}"))
+        shown = [f"{short_name(name)} ({format_size(n, format_bytes)})" for name, n in alive]
+        lines.append(("Peak at", f"{node.op_type} {short_name(report.labels[node])}"))
         for index, text in enumerate(_first_few(shown, 3)):
             lines.append(("" if index else "Alive there", text))
     if report.memory.is_numeric:
@@ -105,15 +86,27 @@ def memory(report: Report) -> list[tuple[str, str]]:
     return lines
 
 
-def tables(report: Report) -> list[Table]:
-    found = [_table(report, "Operator", _with_rest(groups.by_op(report)))]
-    by_layer = groups.by_layer(report)
-    if shown := _main_layers(report.layers.root, by_layer):
-        found.append(_table(report, "Layer", [by_layer[layer] for layer in shown]))
-    return [table for table in found if table.rows]
+def weight(flops: Size, nodes: int) -> tuple[int, bool, int]:
+    """Formulas are ranked at a typical size, which orders the rows and is never shown."""
+    if is_formula(flops):
+        flops = flops.subs(dict.fromkeys(flops.free_symbols, 128))
+    return int(flops or 0), flops is None, nodes
 
 
-def warnings(report: Report) -> dict[str, list[str]]:
+def tables(report: Analysis) -> list[tuple[Cells, list[float]]]:
+    """By operator and by layer, each with its rows' shares of the FLOPs where those are exact."""
+    ops = report.node_table.groups("op")
+    ops.sort(key=lambda op: weight(report.cost_of(op, "op").flops, len(op.rows)), reverse=True)
+    if len(ops) > _ROW_LIMIT:
+        rest = [row for op in ops[_ROW_LIMIT - 1 :] for row in op.rows]
+        ops[_ROW_LIMIT - 1 :] = [Group(f"{len(ops) + 1 - _ROW_LIMIT} others", rest, rest)]
+    by_layer = dict(zip(report.layers, report.node_table.groups("layer"), strict=True))
+    main = _main_layers(report.layers.root, {k: len(v.rows) for k, v in by_layer.items()})
+    found = {"op": ops, "layer": [by_layer[layer] for layer in main]}
+    return [_table(report, by, groups) for by, groups in found.items() if groups]
+
+
+def warnings(report: Analysis) -> dict[str, list[str]]:
     """Each heading with its sentences. Faults of the inputs or the file lead, then by reach."""
     unknown = [
         f"{u.reason} It affects {len(u.values):,} shapes." if len(u.values) > 1 else u.reason
@@ -134,74 +127,45 @@ def _first_few(lines: list[str], limit: int = _NOTE_LIMIT) -> list[str]:
     return [*lines[:limit], f"and {hidden:,} more"] if hidden > 1 else lines
 
 
-def _with_rest(rows: Sequence[Group]) -> list[Group]:
-    if len(rows) <= _ROW_LIMIT:
-        return list(rows)
-    rest = rows[_ROW_LIMIT - 1 :]
-    count, cost = sum(row.nodes for row in rest), add_costs(row.cost for row in rest)
-    return [*rows[: _ROW_LIMIT - 1], Group(f"{len(rest)} others", count, cost)]
-
-
-def _main_layers(root: Layer, by_layer: dict[Layer, Group]) -> list[Layer]:
+def _main_layers(root: Layer, nodes: dict[Layer, int]) -> list[Layer]:
     """Open the layer with the most nodes for as long as it dominates and its children fit."""
     shown = list(root.children)
     while shown:
-        largest = max(shown, key=lambda layer: by_layer[layer].nodes)
-        is_dominant = 2 * by_layer[largest].nodes > by_layer[root].nodes
-        is_container = 4 * len(largest.nodes) < by_layer[largest].nodes
+        largest = max(shown, key=lambda layer: nodes[layer])
+        is_dominant = 2 * nodes[largest] > nodes[root]
+        is_container = 4 * len(largest.nodes) < nodes[largest]
         if not (is_dominant and is_container) or len(shown + largest.children) > 2 * _ROW_LIMIT:
             break
         position = shown.index(largest)
         shown[position : position + 1] = largest.children
-    kept = set(sorted(shown, key=lambda layer: -by_layer[layer].nodes)[: 2 * _ROW_LIMIT])
+    kept = set(sorted(shown, key=lambda layer: -nodes[layer])[: 2 * _ROW_LIMIT])
     return [layer for layer in shown if layer in kept]
 
 
-def _table(report: Report, kind: str, rows: Sequence[Group]) -> Table:
-    """Formulas are long, so with them the FLOPs stand alone."""
+def _table(report: Analysis, by: str, groups: Sequence[Group]) -> tuple[Cells, list[float]]:
+    """Formulas are long and read from the left, so with them the FLOPs stand alone."""
     is_numeric = isinstance(report.flops, int) and isinstance(report.macs, int)
-    figures = {"Parameters": "parameters", **({"MACs": "macs"} if is_numeric else {})}
-    figures["FLOPs"] = "flops"
-    has_share = is_numeric and not report.unknowns and report.flops > 0
-
-    def row(group: Group) -> Row:
-        cost, cells = group.cost, [f"{group.nodes:,}"]
-        for name in figures.values():
-            figure = getattr(cost, name)
-            is_bound = not cost.complete and name != "parameters" and figure not in (None, 0)
-            mark = "~ " if cost.runs is None else "≥ "
-            cells.append(mark * is_bound + format_size(figure, format_count))
-        return Row(group.name, cells, (cost.flops or 0) / report.flops if has_share else None)
-
-    return Table([kind, "Nodes", *figures], list(map(row, rows)))
+    titles = ["MACs", "FLOPs"] if is_numeric else ["FLOPs"]
+    rows, shares, format = [], [], functools.partial(format_size, format_number=format_count)
+    for group in groups:
+        cost = report.cost_of(group, by)
+        doubt = Doubt.ROUGH if cost.runs is None else Doubt(not cost.complete)
+        work = [Amount(getattr(cost, title.lower()), doubt).text(format) for title in titles]
+        rows.append([group.name, f"{len(group.rows):,}", format_count(cost.parameters), *work])
+        if is_numeric and not report.unknowns and report.flops > 0:
+            shares.append((cost.flops or 0) / report.flops)
+            rows[-1].append(f"{shares[-1]:.1%}")
+    header = ["Operator" if by == "op" else "Layer", "Nodes", "Parameters", *titles]
+    return Cells(header + ["Share"] * bool(shares), rows, range(1, 6 if is_numeric else 3)), shares
 
 
-def clipped(text: str, limit: int = _NAME_LIMIT) -> str:
-    """One line, with no character that a terminal would obey. The end of a name tells most."""
-    line = text if len(text) <= limit else f"…{text[1 - limit :]}"
-    return "".join(character if character.isprintable() else "?" for character in line)
-
-
-def as_text(report: Report) -> str:
-    ends = [(role, f"{clipped(name)}  {type}") for role, name, type in interface(report)]
+def as_text(report: Analysis) -> str:
+    ends = [(role, f"{short_name(name)}  {type}") for role, name, type in interface(report)]
     figures = [(total.name, total.text) for total in totals(report)]
-    blocks = [[clipped(title(report), 200)]]
+    blocks = [[printable(title(report))]]
     for block in filter(None, [ends, [*structure(report).items()], [*figures, *memory(report)]]):
-        blocks.append([f"{name:<18}{clipped(text.rstrip(), 2000)}" for name, text in block])
-    blocks += map(_text_table, tables(report))
+        blocks.append([f"{name:<18}{printable(text.rstrip())}" for name, text in block])
+    blocks += [[str(cells)] for cells, _ in tables(report)]
     for heading, lines in warnings(report).items():
-        blocks.append([f"{heading}:", *(f"  {clipped(line, 2000)}" for line in lines)])
+        blocks.append([f"{heading}:", *(f"  {printable(line)}" for line in lines)])
     return "\n\n".join("\n".join(block) for block in blocks)
-
-
-def _text_table(table: Table) -> list[str]:
-    has_share = any(row.share is not None for row in table.rows)
-    grid = [table.header + ["Share"] * has_share]
-    for name, cells, share in table.rows:
-        grid.append(
-            [clipped(name), *(clipped(c, 2000) for c in cells), *[f"{share or 0:.1%}"] * has_share]
-        )
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    # Names and formulas read from the left, and numbers from the right.
-    aligns = ["<" if index == 0 or width > 16 else ">" for index, width in enumerate(widths)]
-    return ["  ".join(map("{:{}{}}".format, line, aligns, widths)).rstrip() for line in grid]

@@ -8,8 +8,6 @@ from workbench.errors import BackendError, unknown_name
 ONNXRUNTIME = "onnxruntime"
 NAMES = ("numpy", "cupy", ONNXRUNTIME)
 
-__all__ = ["NAMES", "ONNXRUNTIME", "Backend", "get_backend"]
-
 
 def get_backend(backend: str | Backend) -> Backend:
     """The backend of that name. 'cupy' takes options: 'cupy:1' is device 1, and 'cupy:tf32'."""

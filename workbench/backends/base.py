@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.ir.dtypes import DType
-from workbench.ops.namespace import Array, Namespace
-from workbench.ops.registry import Kernel, Operator
+from workbench.ir import DType
+from workbench.ops.machinery import Array, Kernel, Namespace, Operator
 
 
 class Backend:
@@ -17,6 +16,9 @@ class Backend:
 
     name = "numpy"
     array_type: type = np.ndarray
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)  # Its results must not pass for NumPy's.
 
     def __init__(self, xp: Namespace | None = None) -> None:
         self.xp = xp or Namespace()

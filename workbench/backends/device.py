@@ -11,8 +11,8 @@ import numpy as np
 
 from workbench.backends.base import Backend
 from workbench.errors import ExecutionError, KernelError
-from workbench.ir.dtypes import DType
-from workbench.ops.namespace import Array, HostArray, Namespace, check_index_range
+from workbench.ir import DType
+from workbench.ops.machinery import Array, HostArray, Namespace, check_index_range
 
 _MOST_PENDING = 1024  # A long loop must not pile up checks without end.
 

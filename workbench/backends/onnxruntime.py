@@ -44,10 +44,10 @@ def _operators() -> frozenset[tuple[str, str]]:
     return frozenset((schema.domain, schema.name) for schema in schemas)
 
 
-def session_options() -> Any:
+def session_options(threads: int | None = None) -> Any:
     """Every optimization, and no logging: errors come as exceptions."""
     options = module().SessionOptions()
-    options.log_severity_level = 4
+    options.log_severity_level, options.intra_op_num_threads = 4, threads or 0
     return options
 
 
@@ -124,9 +124,11 @@ def _drop_repeated_names(graph: onnx.GraphProto) -> None:
                 _drop_repeated_names(attribute.g)
 
 
-def cached_session(program: Program, outputs: Sequence[str] | None = None) -> Session:
-    key = ("onnxruntime", None if outputs is None else tuple(outputs))
-    return program.cache.get(key, lambda: Session(program, outputs))
+def cached_session(
+    program: Program, outputs: Sequence[str] | None = None, threads: int | None = None
+) -> Session:
+    key = ("onnxruntime", None if outputs is None else tuple(outputs), threads)
+    return program.cache.get(key, lambda: Session(program, outputs, session_options(threads)))
 
 
 @contextmanager

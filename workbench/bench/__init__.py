@@ -1,29 +1,10 @@
-"""The timer, the profiler, the benchmark suites and sweeps."""
+"""Suites and sweeps.
 
-from workbench.bench.ceilings import Ceilings, measure_ceilings
-from workbench.bench.loading import load_results
-from workbench.bench.machine import describe_machine
-from workbench.bench.profile_comparison import ProfileComparison
-from workbench.bench.profiler import profile
-from workbench.bench.profiles import Profile
-from workbench.bench.suites import SUITES, benchmark
+Each is an `Experiment`: rival series over a `grid`. `runner` measures its points, here or on an
+executor, into `Timings`.
+"""
+
+from workbench.bench.runner import run_experiment
+from workbench.bench.suites.catalogue import benchmark
 from workbench.bench.sweeps import sweep
-from workbench.bench.timer import Measurement, Task, measure
 from workbench.bench.timings import Timings
-
-__all__ = [
-    "SUITES",
-    "Ceilings",
-    "Measurement",
-    "Profile",
-    "ProfileComparison",
-    "Task",
-    "Timings",
-    "benchmark",
-    "describe_machine",
-    "load_results",
-    "measure",
-    "measure_ceilings",
-    "profile",
-    "sweep",
-]

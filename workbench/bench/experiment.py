@@ -1,7 +1,5 @@
 """Measure rival series at one place of a grid. Every suite and sweep is an `Experiment`."""
 
-from __future__ import annotations
-
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.backends import NAMES, ONNXRUNTIME, get_backend, onnxruntime
-from workbench.bench.machine import Machine, describe_machine
-from workbench.bench.points import Design, Point, Setting, as_setting, format_place
-from workbench.bench.timer import Sampler, Task, turns
-from workbench.errors import ExecutionError, InputError, WorkbenchError, unknown_name
+from workbench.bench.grid import Design, Point, Setting, as_setting, format_place
+from workbench.errors import ExecutionError, InputError, WorkbenchError
+from workbench.runtime import Engine, Runner, get_engine
+from workbench.structure import one_or_many
+from workbench.timing import Sampler, Task, describe_machine, turns
 
 SPIN_PAUSE = 0.15
 """Seconds for which idle BLAS and ONNX Runtime threads may go on spinning."""
@@ -24,7 +22,7 @@ class Skipped(Exception):
 
 
 @dataclass
-class Trial:
+class Contender:
     """One series at one place, ready to be timed."""
 
     task: Task
@@ -37,26 +35,28 @@ class Experiment(ABC):
 
     design: Design
     grid: Sequence[Mapping[str, Any]]
-    backends: Sequence[str] = ()
+    engines: Mapping[str, Engine] = {}
+
+    def open(self) -> None:
+        """An engine that is missing is an error, never a note."""
+        for engine in self.engines.values():
+            engine.open()
 
     def prepare(self, at: Mapping[str, Any]) -> Any:
         """Make what all series share at one place, outside the clock."""
         return at
 
     @abstractmethod
-    def trial(self, series: str, prepared: Any) -> Trial:
+    def contender(self, series: str, prepared: Any) -> Contender:
         """Get one series ready. An exception becomes a note, and the others go on."""
 
     def notes(self) -> list[str]:
         """What is known to be missing before anything is measured."""
         return []
 
-    def machine(self) -> Machine:
-        return describe_machine(self.backends)
-
-    def pause(self, budget: float) -> float:
-        """Two thread pools would compete while one of them still spins."""
-        return min(SPIN_PAUSE, budget) if ONNXRUNTIME in self.backends else 0.0
+    @property
+    def has_rival_pools(self) -> bool:
+        return any(engine.has_own_pools for engine in self.engines.values())
 
 
 @dataclass
@@ -74,13 +74,13 @@ def measure_place(
     experiment: Experiment,
     at: Mapping[str, Any],
     budget: float,
-    advanced: Callable[[float], None] = lambda share: None,
+    advanced: Callable[[float], object] = lambda share: None,
 ) -> Outcome:
     """Time every series at `at`, in turns. `advanced` hears of progress, and may interrupt."""
-    open_backends(experiment.backends)
+    experiment.open()
     settings = {name: as_setting(value) for name, value in at.items()}
     outcome, start = Outcome(), time.time()
-    entries: dict[Sampler, tuple[str, Trial]] = {}
+    entries: dict[Sampler, tuple[str, Contender]] = {}
 
     def noting(series: str = "") -> Any:
         subject = " at ".join(filter(None, [series, format_place(settings)]))
@@ -91,58 +91,42 @@ def measure_place(
             prepared = experiment.prepare(at)
             for series in experiment.design.series:
                 with noting(series):
-                    trial = experiment.trial(series, prepared)
-                    entries[Sampler(trial.task, budget)] = series, trial
-        for turn in turns(list(entries), experiment.pause(budget)):
+                    contender = experiment.contender(series, prepared)
+                    entries[Sampler(contender.task, budget)] = series, contender
+        for turn in turns(list(entries), min(SPIN_PAUSE, budget) * experiment.has_rival_pools):
             if turn.sampler in entries:
-                with noting(entries[turn.sampler][0]) as attempt:
+                failures = len(outcome.notes)
+                with noting(entries[turn.sampler][0]):
                     turn.take()
-                if attempt.failed:
+                if len(outcome.notes) > failures:
                     del entries[turn.sampler]
                 advanced(turn.share)
     except KeyboardInterrupt:
         outcome.interrupted = True
-    outcome.period, machine = (start, time.time()), experiment.machine()
+    outcome.period, machine = (start, time.time()), describe_machine(experiment.engines.values())
     outcome.points = [
-        Point(series, settings, sampler.measurement, trial.work, machine, trial.details)
-        for sampler, (series, trial) in entries.items()
+        Point(series, settings, sampler.measurement, contender.work, machine, contender.details)
+        for sampler, (series, contender) in entries.items()
         if sampler.samples
     ]
     return outcome
 
 
-def backend_names(backends: str | Sequence[str]) -> tuple[str, ...]:
-    """The names, checked for spelling only: the device may be on another machine."""
-    if not isinstance(backends, str | Sequence) or not backends:
+def engines_by_name(backends: Runner | Sequence[Runner]) -> dict[str, Engine]:
+    """Two of one name, such as two objects of a user's class, are numbered."""
+    if not isinstance(backends, Runner | Sequence) or not backends:
         raise InputError(f"Give a list of backends, such as ['numpy'], not {backends!r}.")
-    names = tuple(dict.fromkeys([backends] if isinstance(backends, str) else backends))
-    for name in names:
-        if not isinstance(name, str) or name.partition(":")[0] not in NAMES:
-            raise unknown_name("backend", name, NAMES)
-    return names
-
-
-def open_backends(names: Sequence[str]) -> None:
-    """A backend that is missing is an error, never a note."""
-    for name in names:
-        if name == ONNXRUNTIME:
-            onnxruntime.module()
-        else:
-            get_backend(name)
-
-
-@dataclass
-class _Attempt:
-    failed: bool = False
+    engines: dict[str, Engine] = {}
+    for number, engine in enumerate(dict.fromkeys(map(get_engine, one_or_many(backends))), 1):
+        engines[f"{engine.name} {number}" if engine.name in engines else engine.name] = engine
+    return engines
 
 
 @contextmanager
-def _noting_failure(outcome: Outcome, subject: str) -> Iterator[_Attempt]:
-    attempt = _Attempt()
+def _noting_failure(outcome: Outcome, subject: str) -> Iterator[None]:
     try:
-        yield attempt
+        yield
     except Exception as error:
-        attempt.failed = True
         reason = describe_failure(error)
         outcome.notes.append(f"Skipped {subject}: {reason}.")
         if isinstance(error, WorkbenchError):

@@ -3,23 +3,15 @@
 import functools
 import itertools
 import threading
-import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from dataclasses import dataclass, field
 
-from workbench.bench.experiment import (
-    Experiment,
-    Outcome,
-    describe_failure,
-    measure_place,
-    open_backends,
-)
-from workbench.bench.live import LiveTimings
-from workbench.bench.progress import progress_bar
-from workbench.bench.timer import checked_budget
+from workbench.bench.experiment import Experiment, Outcome, describe_failure, measure_place
 from workbench.bench.timings import Timings
-from workbench.errors import ExecutionError, InputError, WorkbenchError
+from workbench.errors import ExecutionError, WorkbenchError
+from workbench.support.parallel import check_executor, submit
+from workbench.support.progress import progress_bar
+from workbench.timing import checked_budget
 
 _POLL_SECONDS = 0.1
 
@@ -28,52 +20,42 @@ def run_experiment(
     experiment: Experiment, budget: float, executor: Executor | None, background: bool
 ) -> Timings:
     """Ctrl-C keeps what was measured. Failures are notes, unless nothing at all was measured."""
+    check_executor(executor)
     if executor is None:
-        open_backends(experiment.backends)
-    elif not isinstance(executor, Executor):
-        hint = " Pass client.get_executor()." if hasattr(executor, "get_executor") else ""
-        kind = type(executor).__name__
-        raise InputError(f"executor= takes a concurrent.futures.Executor, not a {kind}.{hint}")
+        experiment.open()
     run = _Run(experiment, checked_budget(budget), executor)
     if background:
+        run.timings.work.is_running = True
+        run.timings.work.ended.clear()
         threading.Thread(target=run.in_background, name="workbench-bench", daemon=True).start()
         return run.timings
     with progress_bar(experiment.design.name) as advance_to:
         run.to_the_end(advance_to)
-    return run.timings.snapshot()
-
-
-@dataclass
-class _Job:
-    """One place, for a worker. Dask would take two equal jobs for one, so no two are equal."""
-
-    experiment: Experiment
-    index: int
-    budget: float
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-
-def _measure_job(job: _Job) -> Outcome:
-    return measure_place(job.experiment, job.experiment.grid[job.index], job.budget)
+    return run.timings
 
 
 class _Run:
     def __init__(self, experiment: Experiment, budget: float, executor: Executor | None) -> None:
         self._experiment, self._budget, self._executor = experiment, budget, executor
         self._outcomes: dict[int, Outcome] = {}
-        self.timings = LiveTimings(experiment.design)
+        self._remarks: list[str] = []
+        self.timings = Timings(experiment.design)
 
     def in_background(self) -> None:
+        work = self.timings.work
         try:
             self.to_the_end(lambda share: None)
         except BaseException as error:  # wait() raises it in the caller's thread.
-            self.timings.finish(error)
-        else:
-            self.timings.finish()
+            work.failure, self._remarks = error, [f"Failed: {error}"]
+        work.is_running = False
+        try:
+            self._publish()
+        finally:
+            work.ended.set()
 
-    def to_the_end(self, advance_to: Callable[[float], None]) -> None:
+    def to_the_end(self, advance_to: Callable[[float], object]) -> None:
         def advanced(share_of_place: float) -> None:
-            if self.timings.stopping.is_set():
+            if self.timings.work.is_stopping:
                 raise KeyboardInterrupt
             advance_to((len(self._outcomes) + share_of_place) / len(self._experiment.grid))
 
@@ -94,7 +76,7 @@ class _Run:
                 "each other. Give each machine one worker."
             )
 
-    def _run_here(self, advanced: Callable[[float], None]) -> None:
+    def _run_here(self, advanced: Callable[[float], object]) -> None:
         for index, at in enumerate(self._experiment.grid):
             self._outcomes[index] = measure_place(self._experiment, at, self._budget, advanced)
             if self._outcomes[index].interrupted:
@@ -104,10 +86,10 @@ class _Run:
     def _run_on(self, executor: Executor, advanced: Callable[[], None]) -> None:
         pending: dict[Future[Outcome], int] = {}
         try:
-            for index in range(len(self._experiment.grid)):
-                job = _Job(self._experiment, index, self._budget)
+            for index, at in enumerate(self._experiment.grid):
+                job = functools.partial(measure_place, self._experiment, at, self._budget)
                 try:
-                    pending[executor.submit(_measure_job, job)] = index
+                    pending[submit(executor, job)] = index
                 except Exception as error:
                     raise _executor_failure(error) from error
             while pending:
@@ -126,10 +108,13 @@ class _Run:
         outcomes, order = self._ordered(), self._experiment.design.series
         points = [point for outcome in outcomes for point in outcome.points]
         notes = [note for outcome in outcomes for note in outcome.notes]
-        self.timings.update(
-            sorted(points, key=lambda point: order.index(point.series)),
-            list(dict.fromkeys([*self._experiment.notes(), *notes, *remarks])),
+        self._remarks += remarks
+        self.timings.points = tuple(sorted(points, key=lambda point: order.index(point.series)))
+        self.timings.remarks = (
+            *dict.fromkeys([*self._experiment.notes(), *notes, *self._remarks]),
         )
+        for changed in self.timings.work.watchers:
+            changed()
 
 
 def _outcome_of(future: Future[Outcome]) -> Outcome:

@@ -3,76 +3,49 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor
 from typing import Any
 
-from workbench import io, runtime
-from workbench.backends import ONNXRUNTIME, get_backend
-from workbench.bench.experiment import Experiment, Trial, backend_names
-from workbench.bench.points import Design
-from workbench.bench.runner import run_experiment
-from workbench.bench.timer import Task
-from workbench.bench.timings import Timings
+from workbench.bench.experiment import Contender, Experiment, engines_by_name
+from workbench.bench.grid import Design
 from workbench.errors import InputError
 from workbench.ir import Program
-from workbench.runtime.dims import input_shapes
-from workbench.runtime.samples import sample_inputs
+from workbench.runtime import Engine, Runner
+from workbench.runtime.inputs import input_shapes, sample_inputs
+from workbench.timing import Task
 
 Function = Callable[..., Any]
 Grid = list[dict[str, Any]]
 
 
 def sweep(
-    subject: Program | Function | Mapping[str, Function],
-    dims: Mapping[str, Any] | None = None,
-    *,
-    backends: Sequence[str] = ("numpy",),
-    setup: Function | None = None,
-    budget: float = 0.5,
-    executor: Executor | None = None,
-    background: bool = False,
-) -> Timings:
+    subject: Any, dims: Mapping[str, Any] | None, backends: Sequence[Runner], setup: Function | None
+) -> Experiment:
     """See `workbench.sweep`."""
-    names, grid = backend_names(backends), _grid(dims)
+    engines, grid = engines_by_name(backends), _grid(dims)
     if setup is not None and not callable(setup):
         raise InputError(f"setup must be a function that takes the dimensions, not {setup!r}.")
-    experiment: Experiment
     if isinstance(subject, Program):
-        # The caller may edit the graph while the work goes on in the background.
-        experiment = _ModelSweep(subject.copy() if background else subject, grid, names, setup)
-    else:
-        experiment = _FunctionSweep(_named_functions(subject), grid, names, setup)
-    return run_experiment(experiment, budget, executor, background)
+        return _ModelSweep(subject, grid, engines, setup)
+    return _FunctionSweep(_named_functions(subject), grid, engines, setup)
 
 
 class _ModelSweep(Experiment):
     def __init__(
-        self, program: Program, grid: Grid, backends: tuple[str, ...], setup: Function | None
+        self, program: Program, grid: Grid, engines: dict[str, Engine], setup: Function | None
     ) -> None:
         if setup is None:
             for at in grid:
                 input_shapes(program.graph, at)  # A misspelt name is an error before any work.
-        self.grid, self.backends, self._setup = grid, backends, setup
-        self.design = Design("sweep", program.name, "backend", backends, backends[0], "runs")
+        self.grid, self.engines, self._setup, series = grid, engines, setup, tuple(engines)
+        self.design = Design("sweep", program.name, "backend", series, series[0], "runs")
         self._program = program
 
     def prepare(self, at: Mapping[str, Any]) -> Any:
         return self._setup(**at) if self._setup else sample_inputs(self._program.graph, at)
 
-    def trial(self, series: str, prepared: Any) -> Trial:
-        run = functools.partial(runtime.run, self._program, prepared, backend=series)
-        return Trial(Task(run, backend=None if series == ONNXRUNTIME else get_backend(series)))
-
-    @functools.cached_property
-    def _serialized(self) -> bytes:
-        return io.to_proto(self._program).SerializeToString()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker gets the weights too, as it may not see the model's files."""
-        return {**vars(self), "_program": None, "_serialized": self._serialized}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _program=io.load(state["_serialized"]))
+    def contender(self, series: str, prepared: Any) -> Contender:
+        run = functools.partial(self.engines[series].run, self._program, prepared)
+        return Contender(Task(run, backend=self.engines[series].open()))
 
 
 class _FunctionSweep(Experiment):
@@ -80,15 +53,15 @@ class _FunctionSweep(Experiment):
         self,
         functions: dict[str, Function],
         grid: Grid,
-        backends: tuple[str, ...],
+        engines: dict[str, Engine],
         setup: Function | None,
     ) -> None:
-        if len(backends) > 1:
+        if len(engines) > 1:
             raise InputError(
                 "A function chooses for itself where it runs. Give one backend, whose device the "
                 "clock waits for, and a dictionary of functions to compare."
             )
-        self.grid, self.backends = grid, backends
+        self.grid, self.engines = grid, engines
         self._functions, self._setup = functions, setup
         series = tuple(functions)
         self.design = Design("sweep", ", ".join(series), "function", series, series[0])
@@ -99,11 +72,13 @@ class _FunctionSweep(Experiment):
         made = self._setup(**at)
         return made if isinstance(made, tuple) else (made,), {}
 
-    def trial(self, series: str, prepared: tuple[tuple[Any, ...], Mapping[str, Any]]) -> Trial:
+    def contender(
+        self, series: str, prepared: tuple[tuple[Any, ...], Mapping[str, Any]]
+    ) -> Contender:
         arguments, keywords = prepared
-        backend = None if self.backends[0] == ONNXRUNTIME else get_backend(self.backends[0])
+        (engine,) = self.engines.values()
         call = functools.partial(self._functions[series], *arguments, **keywords)
-        return Trial(Task(call, backend=backend))
+        return Contender(Task(call, backend=engine.open()))
 
 
 def _named_functions(subject: Any) -> dict[str, Function]:

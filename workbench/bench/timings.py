@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import dataclasses
+import threading
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import Any
 
 from workbench import hooks
-from workbench.bench import files, point_tables
-from workbench.bench.machine import Machine, checked_machine, hardware_line
-from workbench.bench.points import Design, Point, as_setting
-from workbench.bench.timer import QUIETER, Measurement
-from workbench.text import counted, report
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
-
-    from workbench.widgets.timings import TimingsChart
+from workbench.bench import grid_tables
+from workbench.bench.grid import Design, Point, as_setting
+from workbench.results import Format, Record, Saved, files
+from workbench.support import counted, report
+from workbench.timing import QUIETER, Machine, Measurement, checked_machine, hardware_line
 
 
-class Timings:
+class _Background:
+    """The state of the thread that fills timings in. Most have none, and so have ended."""
+
+    def __init__(self) -> None:
+        self.is_running = self.is_stopping = False
+        self.failure: BaseException | None = None
+        self.watchers: list[Callable[[], None]] = []
+        self.ended = threading.Event()  # Set last, when the watchers have heard of the end.
+        self.ended.set()
+
+
+class Timings(Saved):
     """Times at each point of a grid, from `wb.benchmark`, `wb.sweep` or `wb.load_results`.
 
         timings = wb.benchmark("dot", sizes=[10**4, 10**6])
@@ -33,30 +39,45 @@ class Timings:
     sample, and `machines` the hardware, thread counts and versions.
     """
 
+    FORMAT = Format("workbench.timings", 1)
+
     def __init__(
         self, design: Design, points: Iterable[Point] = (), remarks: Iterable[str] = ()
     ) -> None:
         self.design = design
         self.points = tuple(points)
         self.remarks = tuple(remarks)  # the notes that do not follow from the points
+        self.work = _Background()
 
-    # What background work overrides
+    # With `background=True`, it can be read, drawn and saved at any moment.
 
     @property
     def running(self) -> bool:
         """Whether work that was started with `background=True` is still going on."""
-        return False
+        return self.work.is_running
 
     def wait(self, timeout: float | None = None) -> Timings:
         """Wait until background work is done, or for `timeout` seconds."""
+        try:
+            self.work.ended.wait(timeout)
+        except KeyboardInterrupt:
+            self.stop()
+        if self.work.failure is not None:
+            raise self.work.failure
         return self
 
     def stop(self, *, wait: bool = True) -> Timings:
         """End background work after its current block of calls, and keep what it has measured."""
+        self.work.is_stopping = True
+        self.work.ended.wait(None if wait else 0)
         return self
 
     def watch(self, changed: Callable[[], None]) -> None:
         """Call `changed` whenever background work adds points, and when it ends."""
+        self.work.watchers.append(changed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Timings, (self.design, self.points, self.remarks)
 
     # Reading
 
@@ -81,47 +102,46 @@ class Timings:
     @property
     def summary(self) -> list[str]:
         """How each series compares with the baseline, in words."""
-        return point_tables.comparisons(self.design, self.points)
+        return grid_tables.comparisons(self.design, self.points)
 
-    def table(self) -> pd.DataFrame:
+    def table(self) -> hooks.DataFrame:
         """A row per measured point, in the order asked for. `seconds` is one call's median."""
-        columns, records = point_tables.records(self.design, self.points)
-        frame: pd.DataFrame = hooks.require("pandas", "A table").DataFrame(records, columns=columns)
-        return frame
+        columns, records = grid_tables.records(self.design, self.points)
+        return hooks.frame(records, columns)
 
     def plot(
         self, metric: str = "time", *, x: str | None = None, published: bool = False
-    ) -> Figure:
+    ) -> hooks.Figure:
         """Curves of "time", "throughput" or "speedup", with a band between the quartiles.
 
         `x` names the dimension along the axis. `published` adds Cumo's figures for a V100 to the
         array suites.
         """
-        figure: Figure = hooks.render("timings").plot(self, metric, x=x, published=published)
+        figure: hooks.Figure = hooks.render("bench.timings").plot(
+            self, metric, x=x, published=published
+        )
         return figure
 
     def show(
         self, metric: str = "time", *, x: str | None = None, published: bool = False
-    ) -> TimingsChart:
+    ) -> hooks.TimingsChart:
         """The chart of `plot` as a live widget, which fills in while background work goes on."""
-        chart: TimingsChart = hooks.widgets("timings").TimingsChart(self, metric, x, published)
+        chart: hooks.TimingsChart = hooks.widgets("timings").TimingsChart(
+            self, metric, x, published
+        )
         return chart
 
     # Storing
 
-    def save(self, path: files.PathLike) -> None:
-        """Write JSON, which `wb.load_results` opens, or CSV when the name ends in .csv."""
-        files.save_result(path, self.to_dict, self.to_csv)
-
     def to_csv(self) -> str:
         """The table as CSV."""
-        return files.to_csv(*point_tables.records(self.design, self.points))
+        return files.to_csv(*grid_tables.records(self.design, self.points))
 
-    def to_dict(self) -> files.Record:
+    def to_dict(self) -> Record:
         """Everything, as the JSON data that `save` writes."""
         points, machines = self.points, self.machines
         return {
-            **files.header(files.TIMINGS),
+            **self.FORMAT._asdict(),
             **dataclasses.asdict(self.design),
             "series": list(self.design.series),
             "notes": list(self.remarks),
@@ -141,7 +161,7 @@ class Timings:
         }
 
     @staticmethod
-    def from_dict(data: files.Record) -> Timings:
+    def from_dict(data: Record) -> Timings:
         """The reverse of `to_dict`."""
         texts = {key: str(data[key]) for key in ("name", "title", "compares", "baseline", "unit")}
         design = Design(series=tuple(map(str, data["series"])), **texts)
@@ -163,7 +183,7 @@ class Timings:
 
     def __str__(self) -> str:
         heading = [self.design.title, *dict.fromkeys(map(hardware_line, self.machines))]
-        cells = point_tables.cells(self.design, self.points)
+        cells = grid_tables.cells(self.design, self.points)
         return report(
             heading, cells if cells.rows else "Nothing has been measured.", self.summary, self.notes
         )
@@ -171,4 +191,4 @@ class Timings:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return str(hooks.render("timings").timings_html(self))
+        return str(hooks.render("bench.timings").timings_html(self))

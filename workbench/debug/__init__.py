@@ -1,8 +1,9 @@
-"""Stepping, the search for NaNs, and comparison."""
+"""Stepping through a run, and the search for NaNs.
 
-from workbench.debug.comparison import Comparison, compare
+A `Subject` freezes a program with its inputs. A `Timeline` reaches any step of it by checkpoints
+and replay. `Stepper` moves along that to `targets`, and `Debugger` adds reading and assigning.
+"""
+
 from workbench.debug.debugger import Debugger
-from workbench.debug.finding import Finding
-from workbench.debug.nan_search import find_nan
-
-__all__ = ["Comparison", "Debugger", "Finding", "compare", "find_nan"]
+from workbench.debug.nan.finding import Finding
+from workbench.debug.nan.search import find_nan

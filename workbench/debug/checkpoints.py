@@ -1,16 +1,13 @@
 """Saved states of a run, kept within a budget of memory."""
 
-from __future__ import annotations
-
 import bisect
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from workbench.debug.subject import arrays_in, buffer_of
-from workbench.ir import Value, ValueType
+from workbench.ir import Value, ValueType, arrays_in, buffer_of
 from workbench.ir.buffer_tree import BufferTree
-from workbench.ops.namespace import Array
+from workbench.ops.machinery import Array
 from workbench.runtime import Execution, Frame, Plan
 from workbench.runtime.execution import Values
 

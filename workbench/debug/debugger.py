@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from workbench import hooks
 from workbench.backends import Backend
 from workbench.debug.checkpoints import Checkpoint
-from workbench.debug.derivation import Derivation, derive
+from workbench.debug.explain.derivation import Derivation, derive
 from workbench.debug.stepper import Stepper
-from workbench.debug.subject import Subject, map_arrays, private_copy
+from workbench.debug.subject import Subject, private_copy
 from workbench.debug.timeline import Assignment, Timeline
 from workbench.debug.values import find_instance, make_assignment, read_instance
 from workbench.errors import InputError, KernelError, UnknownNameError, WorkbenchWarning, listing
-from workbench.ir import Program, Value
-from workbench.ops.namespace import Array
-from workbench.runtime.feeds import Inputs
-from workbench.runtime.results import hand_over
-from workbench.units import parse_bytes
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from workbench.widgets.debugger import DebuggerView
+from workbench.ir import Program, Value, map_arrays
+from workbench.ops.machinery import Array
+from workbench.runtime.handover import hand_over
+from workbench.runtime.inputs import Inputs
+from workbench.support import parse_bytes
 
 
 class Debugger(Stepper):
@@ -65,15 +60,15 @@ class Debugger(Stepper):
     def finish(self, *, on_device: bool = False) -> dict[str, Any]:
         """Run to the end, past any breakpoint, and return what `Model.run` returns."""
         self._run_to_end()
-        return hand_over(self._timeline.execution, on_device=on_device, shared=True)
+        return hand_over(self.timeline.execution, on_device=on_device, shared=True)
 
     def restart(self) -> None:
         """Go to the start and drop all assignments. `goto(0)` keeps them."""
         with self._moving():
             if self._undo:
                 self._undo.clear()
-                self._timeline.reassign((), 0)
-            self._timeline.seek(0)
+                self.timeline.reassign((), 0)
+            self.timeline.seek(0)
 
     # Values
 
@@ -90,8 +85,8 @@ class Debugger(Stepper):
             is_new = moved is not array and not on_device  # A device caches what it uploads.
             return moved if is_new else private_copy(backend, moved)
 
-        with self._timeline.lock:
-            data = read_instance(self._timeline, find_instance(self._timeline, name))
+        with self.timeline.lock:
+            data = read_instance(self.timeline, find_instance(self.timeline, name))
         try:
             with backend.running():
                 return map_arrays(copied, data)
@@ -103,7 +98,7 @@ class Debugger(Stepper):
 
     def __contains__(self, name: str | Value) -> bool:
         try:
-            find_instance(self._timeline, name)
+            find_instance(self.timeline, name)
         except UnknownNameError:
             return False
         return True
@@ -113,7 +108,7 @@ class Debugger(Stepper):
     def __setitem__(self, name: str | Value, data: Any) -> None:
         """Replace a value, an input or a weight for the steps that follow. A number fills it."""
         with self._moving(self._entered):
-            new, old = make_assignment(self._timeline, name, data), self._timeline.assignments
+            new, old = make_assignment(self.timeline, name, data), self.timeline.assignments
             if later := [item.value.name for item in old if item.position > new.position]:
                 message = (
                     f"This drops later assignments, to {listing(later)}. undo() restores them."
@@ -121,26 +116,26 @@ class Debugger(Stepper):
                 warnings.warn(message, WorkbenchWarning, stacklevel=2)
             self._undo.append(old)
             earlier = (item for item in old if item.position <= new.position)
-            self._timeline.reassign((*earlier, new), new.position)
+            self.timeline.reassign((*earlier, new), new.position)
 
     def undo(self) -> None:
         """Take back the last assignment, and stay at the same position."""
         if not self._undo:
             raise InputError("There is no assignment to undo. back() undoes a step.")
-        position, changed_from = self.position, self._timeline.assignments[-1].position
+        position, changed_from = self.position, self.timeline.assignments[-1].position
         with self._moving(self._entered):
-            self._timeline.reassign(self._undo.pop(), changed_from)
-            self._timeline.seek(position)
+            self.timeline.reassign(self._undo.pop(), changed_from)
+            self.timeline.seek(position)
 
     @property
     def assignments(self) -> list[tuple[int, str]]:
         """The position and the name of each assignment in force."""
-        return [(item.position, item.value.name) for item in self._timeline.assignments]
+        return [(item.position, item.value.name) for item in self.timeline.assignments]
 
     @property
     def live(self) -> list[str]:
         """The inputs and results that are in memory because the run still needs them."""
-        frames = self._timeline.execution.frames
+        frames = self.timeline.execution.frames
         return list(dict.fromkeys(v.name for frame in frames for v in frame.values if v))
 
     def explain(self, name: str | Value, index: Sequence[int] | int = ()) -> Derivation:
@@ -150,11 +145,11 @@ class Debugger(Stepper):
 
         It knows elementwise operators, MatMul, Gemm, Conv, pooling, Softmax and reductions.
         """
-        value, birth = find_instance(self._timeline, name)
+        value, birth = find_instance(self.timeline, name)
         if birth is None or value.producer is None:
             raise InputError(f"No node computes {value.name!r}, so there is nothing to explain.")
-        with self._timeline.lock:
-            operation = self._timeline.operation(birth)
+        with self.timeline.lock:
+            operation = self.timeline.operation(birth)
         return derive(operation, value, index, self._subject.backend)
 
     # History
@@ -162,18 +157,16 @@ class Debugger(Stepper):
     @property
     def history_bytes(self) -> int:
         """The memory that checkpoints hold, which is never more than `memory`."""
-        return self._timeline.checkpoints.nbytes
+        return self.timeline.checkpoints.nbytes
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
         """The saved states, each with `position`, `path`, `evicted` and its values' `types`."""
-        return self._timeline.checkpoints.all()
+        return self.timeline.checkpoints.all()
 
-    def table(self) -> pd.DataFrame:
+    def table(self) -> hooks.DataFrame:
         """A row for each step that has been reached, with its types and the live bytes after it."""
-        import pandas as pd
-
-        journal = self._timeline.journal
+        journal = self.timeline.journal
         live_bytes = journal.live_bytes
         rows = [
             (
@@ -185,21 +178,22 @@ class Debugger(Stepper):
             )
             for position, entry in enumerate(journal.entries)
         ]
-        columns = ["path", "op", "outputs", "types", "live_bytes"]
-        return pd.DataFrame(rows, columns=columns).rename_axis("step")
+        return hooks.frame(rows, ["path", "op", "outputs", "types", "live_bytes"]).rename_axis(
+            "step"
+        )
 
     # Looking
 
-    def show(self, *, height: int = 560) -> DebuggerView:
+    def show(self, *, height: int = 560) -> hooks.DebuggerView:
         """The live widget. It follows what is done from Python, and the other way round."""
-        view: DebuggerView = hooks.widgets("debugger").DebuggerView(self, height=height)
+        view: hooks.DebuggerView = hooks.widgets("debugger").DebuggerView(self, height=height)
         return view
 
     def __repr__(self) -> str:
         total = "" if self.length is None else f" of {self.length:,}"
-        step = self._timeline.next_step
+        step = self.timeline.next_step
         place = f"before {step.node.op_type} {self.path!r}" if step else "at the end"
         return f"<Debugger at step {self.position:,}{total}, {place}>"
 
     def _repr_html_(self) -> str:
-        return str(hooks.render("debugger").debugger_html(self))
+        return str(hooks.render("debug.card").debugger_html(self))

@@ -12,13 +12,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from workbench.debug.subject import arrays_in
-from workbench.ir import TensorType, Value, ValueType
+from workbench.ir import TensorType, Value, ValueType, arrays_in
 from workbench.ir.types import type_of
 from workbench.runtime import Execution, Frame, Plan, Step
 
 
-class Entry(NamedTuple):
+class TakenStep(NamedTuple):
     """A step that was taken. The iterations of a loop share their entries."""
 
     step: Step
@@ -38,10 +37,10 @@ class Journal:
     """Indexed by position: entry `n` is the step that led from position `n` to `n + 1`."""
 
     def __init__(self, start: Execution) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[TakenStep] = []
         self.scopes: list[str] = []  # the path up to the step's label, such as 'loop[3]/'
         self._totals = array("q", [_live_bytes(start)])  # at the start and after each control step
-        self._shared: dict[Entry, Entry] = {}
+        self._shared: dict[TakenStep, TakenStep] = {}
         self._index = _Index(self._totals[0])
 
     def path(self, position: int) -> str:
@@ -73,7 +72,7 @@ class Journal:
     ) -> None:
         """Add the step that `after` has just taken."""
         entered = after.frames[-1].plan if outputs is None else None
-        entry = Entry(step, tuple(map(_note, outputs or ())), entered)
+        entry = TakenStep(step, tuple(map(_note, outputs or ())), entered)
         if step.control is not None:
             self._totals.append(_live_bytes(after))
         self.scopes.append(scope)
@@ -105,7 +104,7 @@ class _Index:
         self._sizes: dict[Value, int] = {}
         self._controls = 0
 
-    def add(self, position: int, entry: Entry, totals: Sequence[int]) -> None:
+    def add(self, position: int, entry: TakenStep, totals: Sequence[int]) -> None:
         step, live = entry.step, self.live_bytes[-1]
         for value in entry.entered.inputs if entry.entered else step.node.results:
             self.births[value].append(position)

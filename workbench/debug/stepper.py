@@ -9,12 +9,12 @@ from weakref import WeakMethod
 
 import numpy as np
 
-from workbench.analysis import Layer, shape_arithmetic
-from workbench.debug.targets import Place, Target, end_of_layer, find_target, layers_around
+from workbench.debug.targets import Target, end_of_layer, find_target, layers_around
 from workbench.debug.timeline import Timeline
 from workbench.debug.values import NotComputedError
 from workbench.errors import InputError, unknown_name
 from workbench.ir import Node
+from workbench.structure import Layer, Name, shape_arithmetic
 
 
 class Stepper:
@@ -25,7 +25,7 @@ class Stepper:
     """
 
     def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
+        self.timeline = timeline
         self._subject = timeline.subject
         self._skips = False
         self._breakpoints: dict[str, tuple[Target, Callable[[Any], Any] | None]] = {}
@@ -38,21 +38,21 @@ class Stepper:
     @property
     def position(self) -> int:
         """The number of steps taken."""
-        return self._timeline.position
+        return self.timeline.position
 
     @property
     def length(self) -> int | None:
         """The number of steps in all. With control flow, None until the end has been reached."""
-        return self._timeline.length
+        return self.timeline.length
 
     @property
     def done(self) -> bool:
-        return self._timeline.next_step is None
+        return self.timeline.next_step is None
 
     @property
     def next_node(self) -> Node | None:
         """The node that `step` will run, or None at the end."""
-        step = self._timeline.next_step
+        step = self.timeline.next_step
         return self._subject.original(step.node) if step else None
 
     @property
@@ -60,12 +60,12 @@ class Stepper:
         """The node that ran last, or None at the start."""
         if not self.position:
             return None
-        return self._subject.original(self._timeline.journal.entries[self.position - 1].step.node)
+        return self._subject.original(self.timeline.journal.entries[self.position - 1].step.node)
 
     @property
     def path(self) -> str:
         """The next step with the frames around it, such as 'loop[3]/add'. Empty at the end."""
-        return self._timeline.execution.path
+        return self.timeline.execution.path
 
     @property
     def layer(self) -> str | None:
@@ -90,7 +90,7 @@ class Stepper:
 
     def step(self, count: int = 1) -> None:
         """Run the next node, or `count` of them. A loop or a function is entered."""
-        timeline, count = self._timeline, _whole(count, "count")
+        timeline, count = self.timeline, _whole(count, "count")
         with self._moving():
             while count and timeline.next_step is not None:
                 timeline.step()
@@ -100,7 +100,11 @@ class Stepper:
 
     def back(self, count: int = 1) -> None:
         """Undo a step, or `count` of them, as far as the start."""
-        entries, skipped, position = self._timeline.journal.entries, self._skipped(), self.position
+        entries, skipped, position = (
+            self.timeline.journal.entries,
+            self.skipped_nodes(),
+            self.position,
+        )
         for _ in range(min(_whole(count, "count"), position)):
             position = max(position - 1, 0)
             while position and entries[position].step.node in skipped:
@@ -112,9 +116,9 @@ class Stepper:
         position, before = _whole(position, "position"), self.position
         with self._moving():
             if self.length is None or position <= self.length:
-                self._timeline.seek(position)
+                self.timeline.seek(position)
             if self.position != position:
-                self._timeline.seek(before)
+                self.timeline.seek(before)
                 raise InputError(f"The run has {self.length} steps, so it has no step {position}.")
 
     # By layers and frames
@@ -123,7 +127,7 @@ class Stepper:
         """Run the whole of the layer, loop or function that the next node begins."""
         inside, ahead = self._layers()
         with self._moving(inside):
-            self._leave(ahead[0] if ahead else None, self._timeline.execution.depth)
+            self._leave(ahead[0] if ahead else None, self.timeline.execution.depth)
 
     def step_into(self) -> None:
         """Enter the loop, function or layer that comes next. Entering a layer runs nothing."""
@@ -137,7 +141,7 @@ class Stepper:
     def step_out(self) -> None:
         """Run the rest of the current layer, or else of the loop, the function or the model."""
         inside, _ = self._layers()
-        depth = self._timeline.execution.depth
+        depth = self.timeline.execution.depth
         with self._moving(inside[:-1] if inside else None):
             if inside or depth:
                 self._leave(inside[-1] if inside else None, depth if inside else depth - 1)
@@ -146,7 +150,7 @@ class Stepper:
 
     # To targets
 
-    def run_to(self, place: Place) -> None:
+    def run_to(self, place: Name) -> None:
         """Stop just before a node, a layer, an operator type or a path such as 'loop[3]/add'.
 
             dbg.run_to("/encoder/layer.3")
@@ -154,10 +158,10 @@ class Stepper:
 
         A value's name stands for its node. A node or layer that will not run again is gone back to.
         """
-        target, before = find_target(self._subject, place, self._skipped()), self.position
+        target, before = find_target(self._subject, place, self.skipped_nodes()), self.position
         must_move = not self._is_at(target) or self._arrival == (before, target)
         with self._moving():
-            may_come = target.may_come(self._timeline.execution)
+            may_come = target.may_come(self.timeline.execution)
             if must_move and not (may_come and self._run(lambda: self._is_at(target))):
                 self._return_to(target, before)
             if self._is_at(target):
@@ -198,7 +202,7 @@ class Stepper:
         reached = self._arrival and self._arrival[1]
         return any(target == reached for target, _ in self._breakpoints.values())
 
-    def add_breakpoint(self, place: Place, when: Callable[[Self], Any] | None = None) -> None:
+    def add_breakpoint(self, place: Name, when: Callable[[Self], Any] | None = None) -> None:
         """Stop before any place that `run_to` takes; with `when`, only if `when(dbg)` is true.
 
         dbg.add_breakpoint("add", when=lambda dbg: dbg["i"] == 3)
@@ -206,19 +210,31 @@ class Stepper:
         """
         if when is not None:
             _require_callable(when)
-        target = find_target(self._subject, place, self._skipped())
+        target = find_target(self._subject, place, self.skipped_nodes())
         self._breakpoints[target.name] = target, when
         self._announce()
 
-    def remove_breakpoint(self, place: Place) -> None:
+    def remove_breakpoint(self, place: Name) -> None:
         is_listed = isinstance(place, str) and place in self._breakpoints
         name = str(place) if is_listed else find_target(self._subject, place, ()).name
         if self._breakpoints.pop(name, None) is None:
             raise unknown_name("breakpoint", name, self._breakpoints)
         self._announce()
 
-    # Internals
+    # For views, which also read `timeline`
 
+    @property
+    def breakpoint_nodes(self) -> list[Node]:
+        return [node for target, _ in self._breakpoints.values() for node in target.nodes]
+
+    def watch(self, moved: Callable[[], None]) -> None:
+        """Call a bound method after every move, for as long as its object lives."""
+        self._watchers.append(WeakMethod(moved))
+
+    def skipped_nodes(self) -> Collection[Node]:
+        return shape_arithmetic(self._subject.program) if self._skips else ()
+
+    # Internals
     def _moving(self, entered: Collection[Layer] | None = None) -> _Move:
         return _Move(self, entered)
 
@@ -236,13 +252,13 @@ class Stepper:
 
     def _layers(self) -> tuple[list[Layer], list[Layer]]:
         """The layers around the next node: those that have been entered, and those still ahead."""
-        step, program = self._timeline.next_step, self._subject.program
+        step, program = self.timeline.next_step, self._subject.program
         if step is None:
             return [], []
         around, entered = layers_around(program, step.node), self._entered
         if entered is None:
-            frame = self._timeline.execution.frames[self._timeline.execution.depth]
-            has_begun = frame is not self._timeline.execution.frames[-1]
+            frame = self.timeline.execution.frames[self.timeline.execution.depth]
+            has_begun = frame is not self.timeline.execution.frames[-1]
             minor, earlier = shape_arithmetic(program), reversed(range(frame.position + has_begun))
             nodes = (frame.plan.steps[index].node for index in earlier)
             last = next((node for node in nodes if node not in minor), None)
@@ -250,20 +266,17 @@ class Stepper:
         count = sum(layer in entered for layer in around)
         return around[:count], around[count:]
 
-    def _skipped(self) -> Collection[Node]:
-        return shape_arithmetic(self._subject.program) if self._skips else ()
-
     def _pass_skipped(self) -> None:
-        skipped = self._skipped()
-        while (step := self._timeline.next_step) and step.node in skipped:
-            self._timeline.step()
+        skipped = self.skipped_nodes()
+        while (step := self.timeline.next_step) and step.node in skipped:
+            self.timeline.step()
 
     def _is_at(self, target: Target) -> bool:
         """A Loop, an If or a call is reached when it begins, not when a frame comes back to it."""
-        step = self._timeline.next_step
-        if step is None or not target.matches(step, self._timeline.scope):
+        step = self.timeline.next_step
+        if step is None or not target.matches(step, self.timeline.scope):
             return False
-        return not self._timeline.execution.frames[-1].finished
+        return not self.timeline.execution.frames[-1].finished
 
     def _asks(self, predicate: Callable[[Self], Any]) -> bool:
         try:
@@ -274,7 +287,7 @@ class Stepper:
     def _run(self, has_arrived: Callable[[], bool]) -> bool:
         """Step until `has_arrived` or a breakpoint. False if the end came first."""
         while not self.done:
-            self._timeline.step()
+            self.timeline.step()
             is_there = has_arrived()
             if self._hits_breakpoint() or is_there:
                 return True
@@ -291,13 +304,13 @@ class Stepper:
         """Run until the frame at `depth` is past its current node, or past all of `layer`."""
         if self.done:
             return
-        frame, skipped = self._timeline.execution.frames[depth], self._skipped()
+        frame, skipped = self.timeline.execution.frames[depth], self.skipped_nodes()
         end = end_of_layer(self._subject.program, layer, frame) if layer else frame.position + 1
         has_left = False
 
         def has_arrived() -> bool:
             nonlocal has_left
-            execution = self._timeline.execution
+            execution = self.timeline.execution
             has_left = has_left or execution.frames[depth].position >= end
             return has_left and (not execution.next_step or execution.next_step.node not in skipped)
 
@@ -305,22 +318,22 @@ class Stepper:
 
     def _return_to(self, target: Target, before: int) -> None:
         """Go to the last time that the target was reached, up to position `before`."""
-        journal = self._timeline.journal
+        journal = self.timeline.journal
         for position in (
-            () if target.is_operator else reversed(range(min(before + 1, len(journal.entries))))
+            () if target.is_kind else reversed(range(min(before + 1, len(journal.entries))))
         ):
             step, scope = journal.entries[position].step, journal.scopes[position]
             if target.matches(step, scope) and not journal.resumes(position):
-                self._timeline.seek(position)
+                self.timeline.seek(position)
                 return
-        self._timeline.seek(before)
-        if target.is_operator:
+        self.timeline.seek(before)
+        if target.is_kind:
             raise InputError(f"No {target.name} node runs after step {before}. Try goto(0) first.")
         raise InputError(f"{target.name!r} never runs with these inputs.")
 
     def _run_to_end(self) -> None:
         with self._moving():
-            self._timeline.seek(sys.maxsize)
+            self.timeline.seek(sys.maxsize)
 
 
 class _Move:
@@ -330,14 +343,14 @@ class _Move:
         self._stepper, self._entered = stepper, entered
 
     def __enter__(self) -> None:
-        self._stepper._timeline.lock.acquire()
+        self._stepper.timeline.lock.acquire()
         self._stepper._arrival, self._stepper._entered = None, self._entered
 
     def __exit__(self, *_: object) -> None:
         try:
             self._stepper._announce()
         finally:
-            self._stepper._timeline.lock.release()
+            self._stepper.timeline.lock.release()
 
 
 def _whole(number: Any, role: str) -> int:

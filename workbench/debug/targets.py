@@ -1,20 +1,23 @@
 """Places to stop at: nodes, operator types, layers and paths."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TypeAlias
 
-from workbench.analysis import Layer, layers, shape_arithmetic
 from workbench.debug.subject import Subject
-from workbench.errors import InputError, UnknownNameError, unknown_name
-from workbench.ir import Node, Program, Value
-from workbench.ir.order import topological_order
-from workbench.runtime import Execution, Frame, Plan, Step
-
-Place: TypeAlias = str | Node | Value | Layer
+from workbench.errors import InputError
+from workbench.ir import Node, Program, Value, topological_order
+from workbench.runtime import Execution, Frame, Step
+from workbench.structure import (
+    Item,
+    Layer,
+    Name,
+    Reading,
+    layers,
+    names_in,
+    nodes_of,
+    shape_arithmetic,
+)
 
 _ITERATION = re.compile(r"\[\d+\](?=/)")
 
@@ -27,7 +30,7 @@ class Target:
     nodes: frozenset[Node]
     scope: str | None = None  # only in these frames: 'loop[3]/', or 'loop/' for any iteration
     layer: Layer | None = None
-    is_operator: bool = False
+    is_kind: bool = False  # It stands for any of several places, so it is never gone back to.
 
     def matches(self, step: Step, scope: str) -> bool:
         return step.node in self.nodes and (
@@ -36,94 +39,60 @@ class Target:
 
     def may_come(self, execution: Execution) -> bool:
         """False when no path through the rest of the run leads here."""
-        steps = [step for frame in execution.frames for step in frame.plan.steps[frame.position :]]
-        seen: set[Plan] = set()
-        while steps:
-            step = steps.pop()
-            if step.node in self.nodes:
-                return True
-            for plan in set(step.control.plans if step.control else ()) - seen:
-                seen.add(plan)
-                steps += plan.steps
-        return False
+        return any(
+            step.node in self.nodes
+            for frame in execution.frames
+            for plan in frame.plan.walk(frame.position)
+            for step in plan.steps[frame.position if plan is frame.plan else 0 :]
+        )
 
 
-def find_target(subject: Subject, place: Place, skipped: Collection[Node]) -> Target:
+def find_target(subject: Subject, place: Name, skipped: Collection[Node]) -> Target:
     """A layer is reached at its first node that is not `skipped`."""
-    program = subject.program
-    if isinstance(place, Node):
-        return _node_target(program, subject.own(place))
-    if isinstance(place, Layer):
-        return _layer_target(layers(program).find(place.path), skipped)
-    if isinstance(place, Value):
-        return _producer_target(place.name, [subject.own(place)])
-    if not isinstance(place, str) or not place:
+    program, names = subject.program, names_in(subject.program)
+    if not isinstance(place, Name) or not place:
         raise InputError(
             f"Name a node, a layer or an operator type, not {place!r}. goto() takes a position."
         )
-    lookups: list[Callable[[], Target]] = [
-        lambda: _operator_target(program, place),
-        lambda: _node_target(program, program.node(place)),
-        lambda: _layer_target(_find_layer(program, place, exact=True), skipped),
-        lambda: _producer_target(place, subject.values_named(place)),
-        lambda: _path_target(program, place),
-        lambda: _layer_target(_find_layer(program, place, exact=False), skipped),
-    ]
-    for lookup in lookups:
-        try:
-            return lookup()
-        except UnknownNameError:
-            continue
-    known = [*program.labels().values(), *(layer.path for layer in layers(program))]
-    known += sorted({node.op_type for node in program.all_nodes()})
-    raise unknown_name("node, layer or operator type", place, dict.fromkeys(known))
+    if isinstance(place, str) and (target := _path_target(program, place)):
+        return target
+    own = subject.own(place) if isinstance(place, Node | Value) else place
+    reading, items = names.lookup(own, Reading.OPERATOR)
+    nodes = frozenset(node for item in items for node in _entries(item, skipped))
+    if reading is Reading.OPERATOR or len(items) > 1:
+        return Target(str(place), nodes, is_kind=reading is not Reading.VALUE)
+    return Target(
+        names.name_of(items[0]), nodes, layer=items[0] if isinstance(items[0], Layer) else None
+    )
 
 
-def _node_target(program: Program, node: Node) -> Target:
-    return Target(program.labels()[node], frozenset([node]))
+def _entries(item: Item, skipped: Collection[Node]) -> list[Node]:
+    if not isinstance(item, Layer):
+        return nodes_of(item)
+    members = set(item.all_nodes())
+    inside = [node for node in topological_order(item.graph) if node in members]
+    return [node for node in inside if node not in skipped][:1] or inside[:1]
 
 
-def _operator_target(program: Program, op_type: str) -> Target:
-    nodes = frozenset(node for node in program.all_nodes() if node.op_type == op_type)
-    if not nodes:
-        raise UnknownNameError(op_type)
-    return Target(op_type, nodes, is_operator=True)
-
-
-def _producer_target(name: str, values: list[Value]) -> Target:
-    producers = frozenset(value.producer for value in values if value.producer)
-    if not producers:
-        raise InputError(f"No node computes {name!r}: it is an input or a weight.")
-    return Target(name, producers)
-
-
-def _find_layer(program: Program, path: str, *, exact: bool) -> Layer:
-    tree = layers(program)
-    if exact and not any(layer.path == path for layer in tree):
-        raise UnknownNameError(path)
-    return tree.find(path)
-
-
-def _layer_target(layer: Layer, skipped: Collection[Node]) -> Target:
-    members = set(layer.all_nodes())
-    inside = [node for node in topological_order(layer.graph) if node in members]
-    first = [node for node in inside if node not in skipped][:1] or inside[:1]
-    return Target(layer.path, frozenset(first), layer=layer)
-
-
-def _path_target(program: Program, path: str) -> Target:
+def _path_target(program: Program, path: str) -> Target | None:
     """'loop[3]/add' is a node in one iteration, and 'loop[3]' the start of that iteration."""
-    nodes = {label: node for node, label in program.labels().items()}
+    nodes = program.nodes_by_label()
+    if path in nodes or path in program.values_by_name() or path in layers(program).by_path:
+        return None
     numbered = re.fullmatch(r"(.*)\[\d+\]", path)
     tail = numbered[1] if numbered else path
-    cuts = [0, *(slash.end() for slash in re.finditer("/", tail))]
-    for cut in cuts:
+    for cut in [0, *(slash.end() for slash in re.finditer("/", tail))]:
         node = nodes.get(tail[cut:])
         if node is not None and numbered and node.subgraphs:
             return Target(path, frozenset(topological_order(node.subgraphs[0])[:1]), path + "/")
-        if node is not None and not numbered and node.graph is not program.graph:
+        if (
+            node is not None
+            and not numbered
+            and node.graph is not program.graph
+            and not re.search(r"[*?]", path[:cut])
+        ):
             return Target(path, frozenset([node]), path[:cut])
-    raise UnknownNameError(path)
+    return None
 
 
 def layers_around(program: Program, node: Node) -> list[Layer]:
@@ -148,14 +117,9 @@ def end_of_layer(program: Program, layer: Layer, frame: Frame) -> int:
     """
     members, minor = set(layer.all_nodes()), shape_arithmetic(program)
     end = frame.position + 1
-    for index, step in _remaining(frame):
+    for index, step in enumerate(frame.plan.steps[frame.position :], frame.position):
         if step.node in members:
             end = index + 1
         elif step.node not in minor:
             break
     return end
-
-
-def _remaining(frame: Frame) -> Iterator[tuple[int, Step]]:
-    steps = frame.plan.steps
-    return ((index, steps[index]) for index in range(frame.position, len(steps)))

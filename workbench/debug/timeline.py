@@ -1,7 +1,5 @@
 """A run in which any position can be reached, by checkpoints and exact replay."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +9,7 @@ from workbench.debug.journal import Journal
 from workbench.debug.subject import Subject
 from workbench.errors import ExecutionError
 from workbench.ir import Value
-from workbench.ir.schemas import opset_of
+from workbench.ir.schemas import attribute_defaults, opset_of
 from workbench.runtime import Execution, Step
 
 SPACING = 32
@@ -158,8 +156,10 @@ class Timeline:
         cursor = self._current() if position == self.position else self._replayed(position)
         execution = cursor.execution.copy()
         frame, path = execution.frames[execution.depth], execution.path
-        step, attributes = frame.step, self.subject.attributes(execution)
-        opset = opset_of(step.node, self.subject.program.opsets_of(frame.plan.graph))
+        step, node = frame.step, frame.step.node
+        opset = opset_of(node, self.subject.program.opsets_of(frame.plan.graph))
+        defaults = attribute_defaults(node.domain, node.op_type, opset)
+        attributes = {**defaults, **frame.plan.attributes(node)}
         inputs = [frame.values[value] for value in step.inputs]
         try:
             outputs, failure = _Cursor(execution).advance(), None

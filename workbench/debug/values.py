@@ -1,7 +1,5 @@
 """Find, read and replace the values of a timeline by name."""
 
-from __future__ import annotations
-
 import re
 from typing import Any, NamedTuple
 
@@ -10,9 +8,10 @@ import numpy as np
 from workbench.debug.subject import private_copy
 from workbench.debug.timeline import Assignment, Timeline
 from workbench.errors import InputError, UnknownNameError
-from workbench.ir import Graph, SequenceType, Value
+from workbench.ir import Graph, Node, SequenceType, Value
 from workbench.ir.types import type_of
-from workbench.runtime.feeds import check_feeds
+from workbench.runtime.inputs import check_feeds
+from workbench.structure import names_in
 
 
 class NotComputedError(UnknownNameError):
@@ -75,22 +74,16 @@ def make_assignment(timeline: Timeline, key: str | Value, data: Any) -> Assignme
 
 def _candidates(timeline: Timeline, key: str | Value) -> tuple[list[Value], str | None]:
     """The values that a key may mean, and the scope that it gives, as 'loop[3]/total' does."""
-    subject = timeline.subject
-    if isinstance(key, Value):
-        return [subject.own(key)], None
+    program = timeline.subject.program
+    if isinstance(key, Node | Value):
+        return [names_in(program).value(timeline.subject.own(key))], None
     if not isinstance(key, str):
         raise InputError(f"A value is read by its name, not by {key!r}. goto() takes a position.")
-    try:
-        return subject.values_named(key), None
-    except UnknownNameError:
-        for slash in re.finditer("/", key):
-            try:
-                values = subject.values_named(key[slash.end() :])
-            except UnknownNameError:
-                continue
-            if inner := [value for value in values if value.graph is not subject.program.graph]:
-                return inner, key[: slash.end()]
-        raise
+    index = program.values_by_name()
+    for slash in () if key in index else re.finditer("/", key):
+        if inner := [v for v in index.get(key[slash.end() :], ()) if v.graph is not program.graph]:
+            return inner, key[: slash.end()]
+    return index.get(key) or [names_in(program).value(key)], None
 
 
 def _is_needed(timeline: Timeline, value: Value) -> bool:

@@ -10,8 +10,7 @@ import onnx
 
 from workbench import io, runtime
 from workbench.backends import Backend
-from workbench.ir.dtypes import is_float
-from workbench.ir.types import describe
+from workbench.ir import describe, is_float
 
 EXCLUDED = {
     r"test_bernoulli.*": "It expects particular random draws, which the operator does not promise.",

@@ -9,16 +9,13 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from workbench.bench import Timings, benchmark
-from workbench.bench.ceilings import measure_ceilings
-from workbench.bench.kernels import kernel_task
-from workbench.bench.machine import usable_cores
-from workbench.bench.timer import Task, measure
 from workbench.doctor.checks import Check, correctness, target
 from workbench.doctor.conformance import check_case, default_domain_cases, exclusion
 from workbench.doctor.gpu_kernels import check_fused_kernels
 from workbench.doctor.gpu_models import check_models
 from workbench.errors import WorkbenchWarning
-from workbench.units import format_seconds
+from workbench.support import format_seconds, usable_cores
+from workbench.timing import Task, kernel_task, measure, measure_ceilings
 
 SIZES = [10**power for power in range(4, 9)]
 

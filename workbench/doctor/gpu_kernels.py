@@ -8,7 +8,9 @@ import numpy as np
 from workbench import runtime
 from workbench.backends import get_backend
 from workbench.doctor.checks import Check, correctness
-from workbench.ir import Graph, Program
+from workbench.ir.building import single_node
+from workbench.ir.types import type_of
+from workbench.tensors import measure
 
 _TOLERANCE = 1e-5
 _PADDED = {"kernel_shape": (3, 3), "pads": (1, 0, 1, 2), "strides": (2, 2), "ceil_mode": 1}
@@ -67,22 +69,14 @@ def check_fused_kernels(backend: str) -> Iterator[Check]:
     )
 
 
-def relative_error(actual: np.ndarray[Any, Any], expected: np.ndarray[Any, Any]) -> float:
-    """The relative L2 error of the finite elements. It is 1 unless all others are the same."""
-    finite = np.isfinite(expected)
-    if actual.shape != expected.shape or not np.isfinite(actual[finite]).all():
-        return 1.0
-    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
-        return 1.0
-    difference = np.linalg.norm(actual[finite].astype(float) - expected[finite])
-    return float(difference / (np.linalg.norm(expected[finite]) or 1))
+def relative_error(actual: Any, expected: Any) -> float:
+    """At most 1, which JSON can hold."""
+    return min(measure(expected, actual).error, 1.0)
 
 
 def _run(
     op_type: str, opset: int, inputs: Sequence[Any], attributes: Mapping[str, Any], backend: str
 ) -> Any:
-    graph = Graph()
-    feeds = {f"x{slot}": x for slot, x in enumerate(inputs)}
-    values = [graph.add_input(name, x.dtype, x.shape) for name, x in feeds.items()]
-    graph.add_output(graph.add_node(op_type, values, outputs=["y"], **attributes).outputs[0])
-    return runtime.run(Program(graph, {"": opset}), feeds, backend=backend)["y"]
+    program = single_node(op_type, list(map(type_of, inputs)), {"": opset}, attributes)
+    feeds = {f"input{slot}": x for slot, x in enumerate(inputs)}
+    return runtime.run(program, feeds, backend=backend)["output0"]

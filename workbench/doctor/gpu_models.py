@@ -6,13 +6,13 @@ from typing import Any
 
 from workbench import runtime
 from workbench.backends import get_backend
-from workbench.bench.timer import Task, measure
 from workbench.doctor import networks
 from workbench.doctor.checks import Check, correctness, target
 from workbench.doctor.gpu_kernels import relative_error
 from workbench.ir import Program
-from workbench.runtime.samples import sample_inputs
-from workbench.units import format_seconds
+from workbench.runtime.inputs import sample_inputs
+from workbench.support import format_seconds
+from workbench.timing import Task, measure
 
 _TOLERANCE = 1e-4
 _BATCH = 32

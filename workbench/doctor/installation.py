@@ -5,9 +5,10 @@ import platform
 from collections.abc import Iterator
 
 import workbench
-from workbench.backends import NAMES, ONNXRUNTIME, get_backend
+from workbench.backends import NAMES
 from workbench.doctor.checks import Check, correctness
 from workbench.errors import WorkbenchError
+from workbench.runtime import get_engine
 
 _PACKAGES = (
     "onnx", "numpy", "ml_dtypes", "numba", "sympy", "pandas", "matplotlib", "graphviz",
@@ -37,7 +38,7 @@ def _check_backend(backend: str) -> Check:
         result = workbench.parse(_DOUBLE).run([1, 2], backend=backend)["y"].tolist()
     except WorkbenchError as error:
         return Check(name, "absent", str(error))
-    facts = {} if backend == ONNXRUNTIME else get_backend(backend).describe()
+    facts = get_engine(backend).open().describe()
     where = facts.get("device", "the CPU")
     version = importlib.import_module(backend).__version__
     return correctness(name, result == [2, 4], f"{version}, runs a model on {where}", **facts)

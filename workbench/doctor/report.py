@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.backends import get_backend
-from workbench.bench.machine import describe_machine
 from workbench.doctor.checks import Check
 from workbench.doctor.gpu import check_gpu
 from workbench.doctor.installation import check_installation
 from workbench.errors import InputError
+from workbench.results import Format
+from workbench.timing import describe_machine
 
-FORMAT, VERSION = "workbench.doctor", 1
+FORMAT = Format("workbench.doctor", 1)
 
 
 def examine(gpu: str | None, tell: Callable[[Check], None]) -> tuple[list[Check], dict[str, Any]]:
@@ -25,8 +26,7 @@ def examine(gpu: str | None, tell: Callable[[Check], None]) -> tuple[list[Check]
         tell(check)
         checks.append(check)
     return checks, {
-        "format": FORMAT,
-        "version": VERSION,
+        **FORMAT._asdict(),
         "machine": describe_machine([gpu] if gpu else []),
         "seconds": round(time.monotonic() - start, 1),
         "checks": [dataclasses.asdict(check) for check in checks],

@@ -7,9 +7,8 @@ import torch
 from torch.nn import functional as F
 
 from workbench.doctor.networks import HEADS, LAYERS, WIDTH
-from workbench.ir import Node, Program
+from workbench.ir import Node, Program, topological_order
 from workbench.ir.liveness import last_uses
-from workbench.ir.order import topological_order
 
 
 def _weights(program: Program, device: Any) -> dict[Any, Any]:

@@ -4,5 +4,3 @@ from workbench.io.loading import load, parse
 from workbench.io.reader import from_proto
 from workbench.io.saving import save
 from workbench.io.writer import to_proto
-
-__all__ = ["from_proto", "load", "parse", "save", "to_proto"]

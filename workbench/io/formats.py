@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from workbench.errors import LoadError
 from workbench.io.syntax import parse_text
-from workbench.units import format_bytes
+from workbench.support import format_bytes
 
 MAX_FILE_BYTES = 2**31 - 1
 """Protobuf's own limit. Larger models keep their weights in external data."""

@@ -1,6 +1,5 @@
 """Open a model, wherever it is."""
 
-import difflib
 import io
 import os
 import re
@@ -10,7 +9,7 @@ from typing import TypeAlias
 
 import onnx
 
-from workbench.errors import InputError, LoadError, listing
+from workbench.errors import InputError, LoadError, did_you_mean, listing
 from workbench.io.external import DataFolder
 from workbench.io.formats import read_model
 from workbench.io.hub import HubModel
@@ -87,6 +86,5 @@ def _explain_missing(address: str, path: Path) -> str:
     if re.match(r"\w+://", address):
         return f"Cannot open {address!r}. Download the file first, or use hf://owner/repo/file."
     siblings = os.listdir(path.parent) if os.path.isdir(path.parent) else []
-    close = difflib.get_close_matches(path.name, siblings, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    hint = did_you_mean(path.name, siblings)
     return f"The file {address!r} does not exist (looked in '{path.absolute().parent}').{hint}"

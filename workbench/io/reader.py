@@ -12,7 +12,6 @@ import onnx
 from google.protobuf.message import Message
 from onnx import AttributeProto
 
-from workbench.collector import collector_paused
 from workbench.errors import LoadError
 from workbench.io import attributes
 from workbench.io.calls import check_calls
@@ -29,6 +28,7 @@ from workbench.io.fields import (
 from workbench.io.tensors import ExternalTensor, SparseTensor, StoredTensor, read_tensor
 from workbench.io.value_types import type_from_proto
 from workbench.ir import AttributeRef, Function, Graph, Program, Value
+from workbench.support import collector_paused
 
 __all__ = ["from_proto", "function_from_proto", "take_program", "type_from_proto"]
 

@@ -13,13 +13,7 @@ from workbench.errors import GraphError, InputError, LoadError, SaveError
 from workbench.io.checking import check
 from workbench.io.formats import MAX_FILE_BYTES
 from workbench.io.replacing import Replacement
-from workbench.io.tensors import (
-    ExternalTensor,
-    ListedTensor,
-    all_tensors,
-    point_to,
-    raw_bytes,
-)
+from workbench.io.tensors import ExternalTensor, ListedTensor, all_tensors, point_to, raw_bytes
 from workbench.io.writer import to_proto
 from workbench.ir import Program, Tensor
 

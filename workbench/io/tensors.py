@@ -1,7 +1,5 @@
 """Weights, to and from `TensorProto`. A weight is checked at once, and decoded on first use."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -126,6 +124,12 @@ class ExternalTensor(StoredTensor):
     def _read(self) -> NDArray[Any]:
         return self._decode(self.fetch())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With its data, since whoever receives it may not see the file."""
+        proto = TensorProto.FromString(self.shell)
+        proto.raw_data = self.fetch().tobytes()
+        return RawTensor, (proto,)
+
 
 class SparseTensor(Tensor):
     """Read as a dense array, and saved as it came."""
@@ -208,7 +212,7 @@ def raw_bytes(tensor: Tensor) -> Bytes:
 
 def all_tensors(program: Program) -> list[Tensor]:
     """Every initializer and tensor attribute, with the parts of sparse ones in their place."""
-    graphs = [graph for top in program.top_graphs() for graph in top.walk()]
+    graphs = program.graphs()
     items = [value.tensor for graph in graphs for value in graph.initializers]
     items += [item for node in program.all_nodes() for item in flatten(node.attributes)]
     items += [item for each in program.functions.values() for item in flatten(each.attributes)]

@@ -1,7 +1,5 @@
 """From the IR to ONNX's messages."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

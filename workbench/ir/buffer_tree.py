@@ -11,7 +11,7 @@ import numpy as np
 from workbench import hooks
 from workbench.errors import InputError, WorkbenchError
 from workbench.ir.types import TensorType, ValueType, type_of
-from workbench.units import format_bytes
+from workbench.support import format_bytes
 
 Path: TypeAlias = tuple[int, ...]
 Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
@@ -28,7 +28,7 @@ class TreeIndexError(InputError, IndexError):
     """A tree has no such child."""
 
 
-class Entry(NamedTuple):
+class OutlineItem(NamedTuple):
     """One line of a tree's outline."""
 
     path: Path
@@ -105,15 +105,15 @@ class BufferTree:
         parent[path[-1] if path else 0] = _TAKEN
         return _assembled([buffers], (), types)
 
-    def outline(self) -> Iterator[Entry]:
+    def outline(self) -> Iterator[OutlineItem]:
         """A description of each tuple and leaf, parents first."""
         pending: list[tuple[Path, Any, Any]] = [((), self._types, self._find(self._path))]
         while pending:
             path, types, buffers = pending.pop()
             if not isinstance(types, tuple):
-                yield Entry(path, _describe(types), _place(buffers))
+                yield OutlineItem(path, _describe(types), _place(buffers))
                 continue
-            yield Entry(path, f"tuple of {len(types)}", "taken" if buffers is _TAKEN else "")
+            yield OutlineItem(path, f"tuple of {len(types)}", "taken" if buffers is _TAKEN else "")
             pending += [
                 ((*path, i), types[i], _TAKEN if buffers is _TAKEN else buffers[i])
                 for i in reversed(range(len(types)))

@@ -19,6 +19,9 @@ class Cache:
         self._results: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, ()
+
     def at(self, version: Hashable) -> Cache:
         """This cache, emptied first if it was filled at another version."""
         if version != self._version:

@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from workbench.errors import GraphError, listing, unknown_name
+from workbench import hooks
+from workbench.errors import GraphError, listing
 from workbench.ir import printing, validation
 from workbench.ir.attributes import normalize
 from workbench.ir.cache import Cache
 from workbench.ir.dtypes import as_dtype
 from workbench.ir.node import Node, flatten
+from workbench.ir.pickling import Linked
 from workbench.ir.tensor import as_tensor
 from workbench.ir.types import Dim, TensorType, ValueType, as_shape
 from workbench.ir.value import CAPTURED, Use, Value
 from workbench.ir.views import SetView
 
 
-class Graph:
+class Graph(Linked):
     """A mutable graph in which each value has one definition.
 
         graph = wb.Graph()
@@ -106,20 +108,17 @@ class Graph:
         return [node for graph in self.walk() for node in graph._nodes]
 
     def value(self, name: str) -> Value:
-        """Find a value by name, looking in subgraphs last. O(n) after an edit, then O(1)."""
-        index = self.cache.get(
-            "values", lambda: _by_name(v for g in self.walk() for v in g.values())
-        )
-        if name not in index:
-            raise unknown_name("value", name, index)
-        return index[name]  # type: ignore[no-any-return]
+        """The value of that name, or the one that it stands for in `Model.select`.
+
+        Subgraphs are searched last. An exact name takes O(n) after an edit, then O(1).
+        """
+        value: Value = hooks.selection().value_in(self, name)
+        return value
 
     def node(self, name: str) -> Node:
-        """Find the first node of that name, looking in subgraphs last."""
-        index = self.cache.get("nodes", lambda: _by_name(self.all_nodes()))
-        if name not in index:
-            raise unknown_name("node", name, filter(None, index))
-        return index[name]  # type: ignore[no-any-return]
+        """The first node of that name, or the one that it stands for in `Model.select`."""
+        node: Node = hooks.selection().node_in(self, name)
+        return node
 
     # Adding
 
@@ -413,13 +412,6 @@ class Graph:
         if parent is not None and before != (parent._capture_count(value) > 0):
             outer = parent._owner()
             (outer._unlink if before else outer._link)(value, parent, CAPTURED)
-
-
-def _by_name(items: Iterable[Node | Value]) -> dict[str, Any]:
-    index: dict[str, Any] = {}
-    for item in items:
-        index.setdefault(item.name, item)
-    return index
 
 
 def _refuse_if_used(value: Value, action: str, ignoring: Node | None = None) -> None:

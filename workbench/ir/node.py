@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.errors import GraphError
 from workbench.ir.attributes import Attributes
+from workbench.ir.pickling import Linked
 from workbench.ir.value import CAPTURED, Value
 
 if TYPE_CHECKING:
     from workbench.ir.graph import Graph
 
 
-class Node:
+class Node(Linked):
     """An operator with its inputs, outputs and attributes. `Graph.add_node` makes one.
 
     A skipped optional input or output is None. Names may be empty or repeated, as in real files.

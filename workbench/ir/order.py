@@ -82,3 +82,18 @@ def _search(graph: Graph) -> Ordering:
                 waiting.pop()
                 finished[path.pop()] = None
     return Ordering(tuple(finished), tuple(cycles))
+
+
+def descendants(graph: Graph, values: Iterable[Value]) -> set[Value]:
+    """The values themselves, and those of the graph that depend on them."""
+    reached = set(values)
+    for node in ordering(graph).nodes:
+        if not reached.isdisjoint(node.operands):
+            reached.update(node.results)
+    return reached
+
+
+def scopes_of(graph: Graph) -> list[Graph]:
+    """The graphs around this one, outermost first, and then itself."""
+    outer = graph.parent and graph.parent.graph
+    return [*scopes_of(outer), graph] if outer else [graph]

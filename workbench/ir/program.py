@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from workbench.errors import unknown_name
 from workbench.ir.cache import Cache
 from workbench.ir.graph import Graph
+from workbench.ir.labels import unique_labels
 from workbench.ir.node import Node
+from workbench.ir.pickling import Linked
+from workbench.ir.value import Value
 
 DEFAULT_OPSET = 21
 """The opset of a graph built by hand. It is fixed, so that such a graph keeps its meaning."""
@@ -37,7 +38,7 @@ class Function:
 
 
 @dataclass(eq=False)
-class Program:
+class Program(Linked):
     """What `Model` wraps, and what every layer below it works on.
 
     `opsets` maps a domain ('' is ONNX's own) to its version. `extras`, here and on graphs, nodes
@@ -57,14 +58,22 @@ class Program:
     _cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property
+    def version(self) -> Hashable:
+        """It differs after any edit."""
+        return *((graph, graph.version) for graph in self.top_graphs()), *self.opsets.items()
+
+    @property
     def cache(self) -> Cache:
         """A place for results derived from the program, emptied by any edit of its graphs."""
-        versions = [(graph, graph.version) for graph in self.top_graphs()]
-        return self._cache.at((*versions, *self.opsets.items()))
+        return self._cache.at(self.version)
 
     def top_graphs(self) -> list[Graph]:
         """The main graph, then each function's body."""
         return [self.graph, *(function.graph for function in self.functions.values())]
+
+    def graphs(self) -> list[Graph]:
+        """The top graphs, each followed by its subgraphs."""
+        return [graph for top in self.top_graphs() for graph in top.walk()]
 
     def all_nodes(self) -> list[Node]:
         """Every node: in the main graph, in subgraphs and in functions."""
@@ -76,8 +85,7 @@ class Program:
 
     def opsets_of(self, graph: Graph) -> Mapping[str, int]:
         """The opsets in force in a graph: a function has imports of its own."""
-        while graph.parent is not None and graph.parent.graph is not None:
-            graph = graph.parent.graph
+        graph = graph._root()
         if graph is not self.graph:
             for function in self.functions.values():
                 if function.graph is graph:
@@ -86,14 +94,21 @@ class Program:
 
     def labels(self) -> Mapping[Node, str]:
         """A stable unique label for every node: its name, unless that is empty or repeated."""
-        return self.cache.get("labels", lambda: _unique_labels(self.all_nodes()))
+        return self.cache.get("labels", lambda: unique_labels(self.all_nodes()))
 
-    def node(self, label: str) -> Node:
-        """The node with this label."""
-        nodes = self.cache.get("nodes", lambda: {v: k for k, v in self.labels().items()})
-        if label not in nodes:
-            raise unknown_name("node", label, nodes)
-        return nodes[label]
+    def nodes_by_label(self) -> Mapping[str, Node]:
+        return self.cache.get("nodes", lambda: {v: k for k, v in self.labels().items()})
+
+    def values_by_name(self) -> Mapping[str, list[Value]]:
+        """Branches and functions may each have a value of one name. The main graph's is first."""
+
+        def index() -> dict[str, list[Value]]:
+            named: dict[str, list[Value]] = {}
+            for value in (value for graph in self.graphs() for value in graph.values()):
+                named.setdefault(value.name, []).append(value)
+            return named
+
+        return self.cache.get("values", index)
 
     def copy(self, twins: dict[Any, Any] | None = None) -> Program:
         """An independent program that shares the weights. `twins` receives {original: copy}."""
@@ -113,20 +128,3 @@ class Program:
             functions=functions,
             metadata=dict(self.metadata),
         )
-
-
-def _unique_labels(nodes: list[Node]) -> dict[Node, str]:
-    taken = {node.name for node in nodes}
-    used = {""}
-    counts: Counter[str] = Counter()
-    labels = {}
-    for node in nodes:
-        label, stem = node.name, node.name or node.op_type
-        if label in used:
-            while label in taken:
-                counts[stem] += 1
-                label = f"{stem}#{counts[stem]}"
-            taken.add(label)
-        used.add(label)
-        labels[node] = label
-    return labels

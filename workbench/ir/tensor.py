@@ -11,6 +11,9 @@ from workbench.errors import InputError
 from workbench.ir.dtypes import DType, as_dtype, stored_bits
 from workbench.ir.types import TensorType
 
+SMALL = 1024
+"""The most elements that a value may have to count as a setting, and not as data."""
+
 
 class Tensor(ABC):
     """An immutable array whose type is known at once and whose data is read on first use.
@@ -47,6 +50,9 @@ class Tensor(ABC):
     @abstractmethod
     def _read(self) -> NDArray[Any]:
         """Make the dense array, which nobody else may write to afterwards."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_array": None}
 
     def __repr__(self) -> str:
         return f"<Tensor {self.type}>"

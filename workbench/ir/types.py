@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
@@ -107,3 +108,17 @@ def type_of(data: Any) -> ValueType:
 def describe(data: Any) -> str:
     """A run-time value's type in a message, such as 'float32[1,128]'."""
     return "nothing" if data is None else str(type_of(data))
+
+
+def static_shape(type: ValueType | None) -> tuple[int, ...] | None:
+    """The shape of a tensor type, if every size in it is a number."""
+    if not isinstance(type, TensorType) or type.shape is None:
+        return None
+    sizes = tuple(dim for dim in type.shape if isinstance(dim, int))
+    return sizes if len(sizes) == len(type.shape) else None
+
+
+def static_bytes(type: ValueType | None) -> int | None:
+    """The bytes of such a tensor in memory."""
+    shape, dtype = static_shape(type), getattr(type, "dtype", None)
+    return None if shape is None or dtype is None else math.prod(shape) * dtype.itemsize

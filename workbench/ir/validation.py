@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.ir.node import Node
-from workbench.ir.order import describe_cycle, ordering
+from workbench.ir.order import describe_cycle, ordering, scopes_of
 from workbench.ir.value import Value
 
 if TYPE_CHECKING:
@@ -36,9 +36,7 @@ def summarize(faults: Sequence[Fault], limit: int = 10) -> str:
 
 
 def _undefined_values(graph: Graph) -> Iterator[Fault]:
-    scopes = [graph]
-    while (parent := scopes[-1].parent) is not None and parent.graph is not None:
-        scopes.append(parent.graph)
+    scopes = scopes_of(graph)
 
     def problem(value: Value | None) -> str | None:
         if value is not None and not value.is_defined:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.errors import GraphError
 from workbench.ir.dtypes import DType
+from workbench.ir.pickling import Linked
 from workbench.ir.tensor import Tensor, as_tensor
 from workbench.ir.types import Shape, TensorType, ValueType
 from workbench.ir.views import SetView
@@ -25,7 +26,7 @@ class Use(NamedTuple):
     slot: int
 
 
-class Value:
+class Value(Linked):
     """A graph input, an initializer or a node's output. Graphs make them.
 
     A value is known by identity; its name is only a label. `type` is what the file or the user

@@ -7,18 +7,11 @@ import math
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir import describe
 from workbench.ir.dtypes import is_integer
-from workbench.ir.types import describe
-from workbench.ops.arrays import (
-    as_scalar,
-    broadcasting,
-    finite_range,
-    require_one_dtype,
-)
-from workbench.ops.cost import per_element
-from workbench.ops.namespace import Array, Namespace, in_float32
-from workbench.ops.operands import require_broadcast, require_choice
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Array, Family, Namespace, in_float32, operators_of, per_element
+from workbench.ops.routines import as_scalar, broadcasting, finite_range, require_one_dtype
+from workbench.ops.routines.operands import require_broadcast, require_choice
 
 op = operators_of(Family.UNARY)
 

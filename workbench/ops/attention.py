@@ -7,19 +7,18 @@ import math
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir import describe
 from workbench.ir.dtypes import dtype_from_code
-from workbench.ir.types import describe
-from workbench.ops.cost import Cost, NodeShapes, Size, per_element
-from workbench.ops.namespace import Array, Namespace, in_float32
-from workbench.ops.operands import (
+from workbench.ops.machinery import Cost, Family, NodeShapes, Size, operators_of, per_element
+from workbench.ops.machinery.namespace import Array, Namespace, in_float32
+from workbench.ops.routines import matrix_product
+from workbench.ops.routines.operands import (
     choose,
     require_broadcast,
     require_choice,
     require_rank,
     require_shape,
 )
-from workbench.ops.products import matrix_product
-from workbench.ops.registry import Family, operators_of
 from workbench.ops.softmax import softmax
 
 op = operators_of(Family.CONTRACTION)

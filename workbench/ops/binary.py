@@ -10,16 +10,10 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import is_integer
-from workbench.ops.arrays import (
-    broadcast_shape,
-    broadcasting,
-    on_host,
-    require_one_dtype,
-)
-from workbench.ops.cost import NodeShapes, Size, per_element
-from workbench.ops.namespace import Array, Namespace, in_float32
-from workbench.ops.operands import require_choice
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Family, NodeShapes, Size, operators_of, per_element
+from workbench.ops.machinery.namespace import Array, Namespace, in_float32
+from workbench.ops.routines import broadcast_shape, broadcasting, on_host, require_one_dtype
+from workbench.ops.routines.operands import require_choice
 
 op = operators_of(Family.BINARY)
 

@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir import describe
 from workbench.ir.dtypes import (
     STRING,
     DType,
@@ -18,12 +19,9 @@ from workbench.ir.dtypes import (
     is_narrow_float,
     stored_bits,
 )
-from workbench.ir.types import describe
-from workbench.ops.arrays import finite_range
-from workbench.ops.cost import free, per_element
-from workbench.ops.namespace import Array, HostArray, Namespace
-from workbench.ops.operands import require_choice
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Array, HostArray, Namespace, free, per_element
+from workbench.ops.machinery.registry import Family, operators_of
+from workbench.ops.routines import finite_range, require_choice
 
 op = operators_of(Family.UNARY)
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.dtypes import is_float
-from workbench.ir.types import describe
-from workbench.ops.arrays import require_one_dtype
-from workbench.ops.cost import Cost, NodeShapes
-from workbench.ops.namespace import Array, HostArray, Namespace, in_float32
-from workbench.ops.operands import require_broadcast, require_indices, require_rank, require_shape
-from workbench.ops.products import matrix_product
-from workbench.ops.registry import Family, operators_of
+from workbench.ir import describe, is_float
+from workbench.ops.machinery import Cost, Family, NodeShapes, operators_of
+from workbench.ops.machinery.namespace import Array, HostArray, Namespace, in_float32
+from workbench.ops.routines import require_broadcast, require_indices, require_rank, require_shape
+from workbench.ops.routines.arrays import require_one_dtype
+from workbench.ops.routines.products import matrix_product
 
 op = operators_of(Family.CONTRACTION)
 

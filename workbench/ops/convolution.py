@@ -7,17 +7,15 @@ import math
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.dtypes import is_float
-from workbench.ir.types import describe
+from workbench.ir import describe, is_float
 from workbench.ops.activations import swish
-from workbench.ops.arrays import require_one_dtype
-from workbench.ops.cost import Cost, NodeShapes, per_input_element
-from workbench.ops.interpolation import sample
-from workbench.ops.namespace import Array, HostArray, Ints, Namespace, in_float32
-from workbench.ops.operands import add_channel_bias, require_choice, require_rank, require_shape
-from workbench.ops.products import matrix_product
-from workbench.ops.registry import Family, operators_of
-from workbench.ops.windows import (
+from workbench.ops.machinery import Cost, Family, NodeShapes, operators_of, per_input_element
+from workbench.ops.machinery.namespace import Array, HostArray, Ints, Namespace, in_float32
+from workbench.ops.routines import add_channel_bias, require_choice, require_rank, require_shape
+from workbench.ops.routines.arrays import require_one_dtype
+from workbench.ops.routines.interpolation import sample
+from workbench.ops.routines.products import matrix_product
+from workbench.ops.routines.windows import (
     Windows,
     overlap_add,
     pad_image,

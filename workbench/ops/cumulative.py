@@ -6,10 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.ops.arrays import along, on_host
-from workbench.ops.cost import per_element
-from workbench.ops.namespace import Array, Namespace, in_float32, normalize_axis
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Family, operators_of, per_element
+from workbench.ops.machinery.namespace import Array, Namespace, in_float32, normalize_axis
+from workbench.ops.routines import along, on_host
 
 op = operators_of(Family.REDUCTION)
 

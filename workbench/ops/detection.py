@@ -7,10 +7,9 @@ import math
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ops.cost import Cost, NodeShapes, UnknownCost
-from workbench.ops.namespace import Array, HostArray, Ints, Namespace, in_float32
-from workbench.ops.operands import require_choice, require_indices, require_rank, require_shape
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Cost, Family, NodeShapes, Trait, UnknownCost, operators_of
+from workbench.ops.machinery.namespace import Array, HostArray, Ints, Namespace, in_float32
+from workbench.ops.routines import require_choice, require_indices, require_rank, require_shape
 
 op = operators_of(Family.REDUCTION)
 
@@ -103,7 +102,13 @@ def max_roi_pool(
     return xp.moveaxis(y, -1, 1)
 
 
-@op("NonMaxSuppression", cost=cost_of_regions, family=Family.OTHER, host_only=True)
+@op(
+    "NonMaxSuppression",
+    Trait.SIZED_BY_DATA,
+    cost=cost_of_regions,
+    family=Family.OTHER,
+    host_only=True,
+)
 def non_max_suppression(
     xp: Namespace,
     boxes: HostArray,

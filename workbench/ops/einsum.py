@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ops.cost import Cost, NodeShapes, Size, UnknownCost
-from workbench.ops.namespace import Array, Namespace, in_float32
-from workbench.ops.products import matrix_product
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Cost, Family, NodeShapes, Size, UnknownCost, operators_of
+from workbench.ops.machinery.namespace import Array, Namespace, in_float32
+from workbench.ops.routines import matrix_product
 
 op = operators_of(Family.CONTRACTION)
 

@@ -9,11 +9,9 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import STRING, DType, dtype_from_code, is_integer, is_narrow_float
-from workbench.ops.arrays import as_scalar, positions, require_one_dtype
-from workbench.ops.cost import free, per_element
-from workbench.ops.namespace import Array, Floats, HostArray, Ints, Namespace
-from workbench.ops.operands import require_rank
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Family, Trait, free, operators_of, per_element
+from workbench.ops.machinery.namespace import Array, Floats, HostArray, Ints, Namespace
+from workbench.ops.routines import as_scalar, positions, require_one_dtype, require_rank
 
 op = operators_of(Family.OTHER)
 
@@ -54,14 +52,14 @@ def require_creatable(xp: Namespace, shape: Ints, dtype: DType) -> None:
     xp.require_memory(shape, dtype)
 
 
-@op("ConstantOfShape", cost=free)
+@op("ConstantOfShape", Trait.GROWS, cost=free)
 def constant_of_shape(xp: Namespace, *, input: Ints, value: HostArray | None) -> Array:
     fill = np.float32(0) if value is None else as_scalar(value, "value")[()]
     require_creatable(xp, input, fill.dtype)
     return xp.full(tuple(input), fill, fill.dtype)
 
 
-@op("Range", cost=per_element(2))
+@op("Range", Trait.GROWS, cost=per_element(2))
 def arange(
     xp: Namespace, *, start: HostArray, limit: HostArray, delta: HostArray, stash_type: int = 1
 ) -> Array:
@@ -82,7 +80,7 @@ def arange(
     return xp.cast(steps * working.type(step) + working.type(first), dtype)
 
 
-@op("EyeLike", cost=free)
+@op("EyeLike", Trait.READS_ONLY_SHAPES, Trait.GROWS, cost=free)
 def eye_like(xp: Namespace, x: Array, *, dtype: int | None, k: int) -> Array:
     require_rank(x, 2, "an input")
     diagonal = positions(xp, x.shape[1], 1, 2) == positions(xp, x.shape[0], 0, 2) + k

@@ -5,12 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.types import describe
-from workbench.ops.arrays import along, positions
-from workbench.ops.cost import free, per_element, per_input_element
-from workbench.ops.namespace import Array, Namespace, normalize_axis
-from workbench.ops.operands import require_rank
-from workbench.ops.registry import Family, operators_of
+from workbench.ir import describe
+from workbench.ops.machinery import Array, Family, Namespace, Trait, normalize_axis, operators_of
+from workbench.ops.machinery.cost import free, per_element, per_input_element
+from workbench.ops.routines import along, positions, require_rank
 
 op = operators_of(Family.MOVEMENT)
 
@@ -54,7 +52,7 @@ def tuple_index(xp: Namespace, data: Array, indices: Array, batch_dims: int) -> 
     return (*batch, *coordinates)
 
 
-@op("Gather", cost=free)
+@op("Gather", Trait.PICKS, cost=free, moves=[0])
 def gather(xp: Namespace, data: Array, indices: Array, *, axis: int) -> Array:
     axis = normalize_axis(axis, data.ndim)
     shape = data.shape[:axis] + indices.shape + data.shape[axis + 1 :]
@@ -67,12 +65,12 @@ def gather(xp: Namespace, data: Array, indices: Array, *, axis: int) -> Array:
     return data[along(axis, flat)].reshape(shape)
 
 
-@op("GatherElements", cost=free)
+@op("GatherElements", Trait.PICKS, cost=free, moves=[0])
 def gather_elements(xp: Namespace, data: Array, indices: Array, *, axis: int) -> Array:
     return data[element_index(xp, data, indices, axis)]
 
 
-@op("GatherND", cost=free)
+@op("GatherND", Trait.PICKS, cost=free)
 def gather_nd(xp: Namespace, data: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     index = tuple_index(xp, data, indices, batch_dims)
     if not indices.shape[-1]:
@@ -82,7 +80,7 @@ def gather_nd(xp: Namespace, data: Array, indices: Array, *, batch_dims: int = 0
     return data[index].reshape(shape)
 
 
-@op("Compress", cost=free)
+@op("Compress", Trait.SIZED_BY_DATA, cost=free)
 def compress(xp: Namespace, x: Array, condition: Array, *, axis: int | None) -> Array:
     require_rank(condition, 1, "a condition")
     if axis is None:
@@ -91,14 +89,14 @@ def compress(xp: Namespace, x: Array, condition: Array, *, axis: int | None) -> 
     return xp.take(x, valid_indices(xp, xp.flatnonzero(condition), x, axis), axis=axis)
 
 
-@op("NonZero", cost=per_input_element(1), family=Family.OTHER)
+@op("NonZero", Trait.SIZED_BY_DATA, cost=per_input_element(1), family=Family.OTHER)
 def non_zero(xp: Namespace, x: Array) -> Array:
     found = xp.nonzero(xp.atleast_1d(xp.widen(x)))
     coordinates = xp.cast(xp.stack(found), np.int64)
     return coordinates[: x.ndim]  # A scalar has no coordinates.
 
 
-@op("OneHot", cost=per_element(1), family=Family.OTHER)
+@op("OneHot", Trait.GROWS, cost=per_element(1), family=Family.OTHER)
 def one_hot(
     xp: Namespace, indices: Array, values: Array, *, depth: int, axis: int, opset: int
 ) -> Array:

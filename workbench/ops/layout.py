@@ -5,22 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.types import describe
-from workbench.ops.arrays import (
-    on_host,
-    positions,
-    require_one_dtype,
-    zeros,
-)
-from workbench.ops.cost import free
-from workbench.ops.namespace import Array, Ints, Namespace, normalize_axis
-from workbench.ops.operands import require_choice, require_rank, require_shape
-from workbench.ops.registry import Family, operators_of
+from workbench.ir import describe
+from workbench.ops.machinery import Array, Ints, Namespace, free, normalize_axis
+from workbench.ops.machinery.registry import Family, Trait, operators_of
+from workbench.ops.routines import on_host, positions, require_one_dtype, zeros
+from workbench.ops.routines.operands import require_choice, require_rank, require_shape
 
 op = operators_of(Family.MOVEMENT)
 
 
-@op("Transpose", cost=free)
+@op("Transpose", cost=free, moves=[0])
 def transpose(xp: Namespace, x: Array, *, perm: Ints | None) -> Array:
     if perm is None:
         return x.T
@@ -32,7 +26,7 @@ def transpose(xp: Namespace, x: Array, *, perm: Ints | None) -> Array:
         ) from None
 
 
-@op("Concat", cost=free)
+@op("Concat", cost=free, moves=range(1 << 31))
 def concat(xp: Namespace, *parts: Array, axis: int = 1) -> Array:
     # An empty vector joins anything. PyTorch allows that, and so exporters write it.
     parts = tuple(part for part in parts if part.shape != (0,)) or parts
@@ -52,7 +46,7 @@ def concat(xp: Namespace, *parts: Array, axis: int = 1) -> Array:
     return xp.concatenate(parts, axis=axis)
 
 
-@op("Expand", cost=free)
+@op("Expand", Trait.GROWS, cost=free, moves=[0])
 def expand(xp: Namespace, x: Array, *, shape: Ints) -> Array:
     rank = max(x.ndim, len(shape))
     have, want = [1] * (rank - x.ndim) + list(x.shape), [1] * (rank - len(shape)) + list(shape)
@@ -68,7 +62,7 @@ def expand(xp: Namespace, x: Array, *, shape: Ints) -> Array:
     return y
 
 
-@op("Tile", cost=free, since=6)
+@op("Tile", Trait.GROWS, cost=free, since=6, moves=[0])
 def tile(xp: Namespace, x: Array, *, repeats: Ints) -> Array:
     if len(repeats) != x.ndim or any(count < 0 for count in repeats):
         raise KernelError(

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from workbench.ops.cost import Cost, NodeShapes
-from workbench.ops.namespace import Array, Namespace, in_float32
-from workbench.ops.operands import require_choice, require_rank, require_shape
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Cost, Family, NodeShapes, operators_of
+from workbench.ops.machinery.namespace import Array, Namespace, in_float32
+from workbench.ops.routines import require_choice, require_rank, require_shape
 from workbench.ops.softmax import log_softmax
 
 op = operators_of(Family.REDUCTION)

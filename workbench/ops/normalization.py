@@ -7,18 +7,17 @@ import math
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir import describe
 from workbench.ir.dtypes import dtype_from_code
-from workbench.ir.types import describe
-from workbench.ops.cost import Cost, NodeShapes, per_element
-from workbench.ops.namespace import Array, Ints, Namespace, in_float32, normalize_axis
-from workbench.ops.operands import (
+from workbench.ops.machinery import Cost, Family, NodeShapes, operators_of, per_element
+from workbench.ops.machinery.namespace import Array, Ints, Namespace, in_float32, normalize_axis
+from workbench.ops.routines.operands import (
     along_axis,
     require_broadcast,
     require_choice,
     require_rank,
     require_shape,
 )
-from workbench.ops.registry import Family, operators_of
 
 op = operators_of(Family.REDUCTION)
 

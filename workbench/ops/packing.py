@@ -9,11 +9,10 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import DType, dtype_from_code
-from workbench.ops.cost import per_element, per_input_element
-from workbench.ops.gguf_blocks import FORMATS
-from workbench.ops.namespace import Array, HostArray, Ints, Namespace, normalize_axis
-from workbench.ops.operands import choose, require_choice, require_shape
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Family, operators_of, per_element, per_input_element
+from workbench.ops.machinery.namespace import Array, HostArray, Ints, Namespace, normalize_axis
+from workbench.ops.routines import choose, require_choice, require_shape
+from workbench.ops.routines.gguf_blocks import FORMATS
 
 op = operators_of(Family.MOVEMENT)
 

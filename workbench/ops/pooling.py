@@ -8,13 +8,12 @@ import math
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.dtypes import is_float
-from workbench.ir.types import describe
-from workbench.ops.cost import Cost, CostRule, NodeShapes, free, per_input_element
-from workbench.ops.namespace import Array, HostArray, Ints, Namespace, in_float32
-from workbench.ops.operands import require_rank, require_shape
-from workbench.ops.registry import Family, operators_of
-from workbench.ops.windows import (
+from workbench.ir import describe, is_float
+from workbench.ops.machinery import Family, operators_of
+from workbench.ops.machinery.cost import Cost, CostRule, NodeShapes, free, per_input_element
+from workbench.ops.machinery.namespace import Array, HostArray, Ints, Namespace, in_float32
+from workbench.ops.routines import require_rank, require_shape
+from workbench.ops.routines.windows import (
     Windows,
     pad_image,
     sliding_windows,

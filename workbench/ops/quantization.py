@@ -5,14 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir import describe
 from workbench.ir.dtypes import DType, dtype_code, dtype_from_code, is_float, is_integer
-from workbench.ir.types import describe
-from workbench.ops.arrays import finite_range, require_one_dtype
 from workbench.ops.casting import cast
-from workbench.ops.cost import per_element
-from workbench.ops.namespace import Array, Namespace, normalize_axis
-from workbench.ops.operands import along_axis, require_shape
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Array, Namespace, normalize_axis, per_element
+from workbench.ops.machinery.registry import Family, operators_of
+from workbench.ops.routines import along_axis, finite_range, require_one_dtype, require_shape
 
 op = operators_of(Family.UNARY)
 

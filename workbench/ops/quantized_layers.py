@@ -7,16 +7,13 @@ import math
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.types import describe
+from workbench.ir import describe
 from workbench.ops.contraction import matmul_cost
 from workbench.ops.convolution import check_filters, convolve
-from workbench.ops.cost import Cost, NodeShapes
-from workbench.ops.namespace import Array, Ints, Namespace
-from workbench.ops.operands import add_channel_bias, require_broadcast
-from workbench.ops.products import product_shape, quantized_product
+from workbench.ops.machinery import Array, Cost, Family, Ints, Namespace, NodeShapes, operators_of
 from workbench.ops.quantization import round_and_saturate, spread
-from workbench.ops.registry import Family, operators_of
-from workbench.ops.windows import sliding_windows
+from workbench.ops.routines import add_channel_bias, require_broadcast, sliding_windows
+from workbench.ops.routines.products import product_shape, quantized_product
 
 op = operators_of(Family.CONTRACTION)
 

@@ -8,11 +8,10 @@ from typing import NamedTuple, TypeAlias
 
 from workbench.errors import KernelError
 from workbench.ops import activations as functions
-from workbench.ops.cost import Cost, CostRule, NodeShapes
-from workbench.ops.namespace import Array, Floats, Ints, Namespace, in_float32
-from workbench.ops.operands import choose, require_choice, require_rank, require_shape
-from workbench.ops.products import matrix_product
-from workbench.ops.registry import Family, Kernel, operators_of
+from workbench.ops.machinery import Cost, CostRule, Family, Kernel, NodeShapes, operators_of
+from workbench.ops.machinery.namespace import Array, Floats, Ints, Namespace, in_float32
+from workbench.ops.routines import choose, require_choice, require_rank, require_shape
+from workbench.ops.routines.products import matrix_product
 
 op = operators_of(Family.CONTRACTION)
 

@@ -10,13 +10,12 @@ from typing import TypeAlias
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir import describe
 from workbench.ir.dtypes import is_float, is_integer
-from workbench.ir.types import describe
-from workbench.ops.arrays import finite_range, on_host
 from workbench.ops.binary import truncating_divide
-from workbench.ops.cost import per_input_element
-from workbench.ops.namespace import Array, Ints, Namespace, in_float32, normalize_axis
-from workbench.ops.registry import Family, Kernel, operators_of
+from workbench.ops.machinery import Family, Kernel, operators_of, per_input_element
+from workbench.ops.machinery.namespace import Array, Ints, Namespace, in_float32, normalize_axis
+from workbench.ops.routines import finite_range, on_host
 
 op = operators_of(Family.REDUCTION)
 

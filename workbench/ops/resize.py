@@ -9,13 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.types import describe
-from workbench.ops.arrays import normalize_axes
-from workbench.ops.cost import Cost, NodeShapes
-from workbench.ops.interpolation import RADII, as_real, filter_weights, from_real
-from workbench.ops.namespace import Array, Floats, HostArray, Ints, Namespace
-from workbench.ops.operands import along_axis, choose, require_choice
-from workbench.ops.registry import Family, operators_of
+from workbench.ir import describe
+from workbench.ops.machinery import Cost, Family, NodeShapes, Trait, operators_of
+from workbench.ops.machinery.namespace import Array, Floats, HostArray, Ints, Namespace
+from workbench.ops.routines import along_axis, choose, normalize_axes, require_choice
+from workbench.ops.routines.interpolation import RADII, as_real, filter_weights, from_real
 
 op = operators_of(Family.MOVEMENT)
 
@@ -73,7 +71,7 @@ def resize_cost(node: NodeShapes) -> Cost:
     return Cost(other=2 * taps * resized * node.output_size())
 
 
-@op("Resize", since=11, cost=resize_cost)
+@op("Resize", Trait.GROWS, since=11, cost=resize_cost)
 def resize(
     xp: Namespace,
     x: Array,
@@ -120,7 +118,7 @@ def resize(
     return _finished(xp, y, x)
 
 
-@op("Resize", cost=resize_cost)
+@op("Resize", Trait.GROWS, cost=resize_cost)
 @op("Upsample", cost=resize_cost)
 def resize_by_scales(xp: Namespace, x: Array, *, scales: Floats, mode: str) -> Array:
     """These old forms leave coordinates open. They mean what exporters and runtimes have meant."""

@@ -5,14 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir import describe
 from workbench.ir.dtypes import is_float, is_integer
-from workbench.ir.types import describe
-from workbench.ops.arrays import on_host, positions, require_one_dtype
-from workbench.ops.cost import NodeShapes, Size, free
 from workbench.ops.indexing import element_index, tuple_index, valid_indices
-from workbench.ops.namespace import Array, Namespace, normalize_axis
-from workbench.ops.operands import require_choice, require_shape
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Array, Namespace, NodeShapes, Size, free, normalize_axis
+from workbench.ops.machinery.registry import Family, operators_of
+from workbench.ops.routines import on_host, positions, require_one_dtype
+from workbench.ops.routines.operands import require_choice, require_shape
 
 op = operators_of(Family.MOVEMENT)
 
@@ -23,7 +22,7 @@ def _scatter_cost(node: NodeShapes) -> Size:
 
 
 @op("Scatter", cost=free)
-@op("ScatterElements", cost=_scatter_cost)
+@op("ScatterElements", cost=_scatter_cost, moves=[0, 2])
 def scatter_elements(
     xp: Namespace,
     data: Array,
@@ -38,7 +37,7 @@ def scatter_elements(
     return _scattered(xp, data, index, updates, reduction)
 
 
-@op("ScatterND", cost=_scatter_cost)
+@op("ScatterND", cost=_scatter_cost, moves=[0, 2])
 def scatter_nd(
     xp: Namespace, data: Array, indices: Array, updates: Array, *, reduction: str = "none"
 ) -> Array:

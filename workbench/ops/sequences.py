@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ops.arrays import require_one_dtype
-from workbench.ops.cost import free
 from workbench.ops.layout import concat
-from workbench.ops.namespace import Array, HostArray, Namespace, normalize_axis
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Array, HostArray, Namespace, free, normalize_axis
+from workbench.ops.machinery.registry import Family, Trait, operators_of
+from workbench.ops.routines import require_one_dtype
 from workbench.ops.shapes import squeeze, unsqueeze
 from workbench.ops.slicing import cut
 
@@ -29,12 +28,12 @@ def sequence_construct(xp: Namespace, *tensors: Array) -> list[Array]:
     return list(tensors)
 
 
-@op("SequenceLength", cost=free)
+@op("SequenceLength", Trait.READS_ONLY_SHAPES, cost=free)
 def sequence_length(xp: Namespace, sequence: list[Array]) -> Array:
     return xp.asarray(np.array(len(sequence), np.int64))
 
 
-@op("SequenceAt", cost=free)
+@op("SequenceAt", Trait.PICKS, cost=free)
 def sequence_at(xp: Namespace, sequence: list[Array], *, position: int) -> Array:
     return sequence[_place(position, len(sequence))]
 

@@ -8,31 +8,30 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.types import describe
-from workbench.ops.arrays import normalize_axes
-from workbench.ops.cost import free
-from workbench.ops.namespace import Array, HostArray, Ints, Namespace, normalize_axis
-from workbench.ops.registry import Family, operators_of
+from workbench.ir import describe
+from workbench.ops.machinery import Array, HostArray, Ints, Namespace, free, normalize_axis
+from workbench.ops.machinery.registry import Family, Trait, operators_of
+from workbench.ops.routines import normalize_axes
 
 op = operators_of(Family.MOVEMENT)
 
 
-@op("Identity", cost=free)
+@op("Identity", Trait.VIEW, cost=free, moves=[0])
 def identity(xp: Namespace, x: Any) -> Any:
     return x
 
 
-@op("Shape", cost=free)
+@op("Shape", Trait.READS_ONLY_SHAPES, Trait.GIVES_SIZES, cost=free)
 def shape_of(xp: Namespace, x: Array, *, start: int = 0, end: int | None = None) -> HostArray:
     return np.array(x.shape[start:end], np.int64)
 
 
-@op("Size", cost=free)
+@op("Size", Trait.READS_ONLY_SHAPES, Trait.GIVES_SIZES, cost=free)
 def size_of(xp: Namespace, x: Array) -> HostArray:
     return np.array(x.size, np.int64)
 
 
-@op("Reshape", cost=free)
+@op("Reshape", Trait.VIEW, cost=free, moves=[0])
 def reshape(xp: Namespace, x: Array, *, shape: Ints, allowzero: int = 0) -> Array:
     target = shape
     if not allowzero and 0 in shape:
@@ -53,14 +52,14 @@ def _cannot_reshape(x: Array, shape: Ints, reason: str) -> KernelError:
     return KernelError(f"cannot reshape {describe(x)} to {list(shape)}: {reason}")
 
 
-@op("Flatten", cost=free)
+@op("Flatten", Trait.VIEW, cost=free, moves=[0])
 def flatten(xp: Namespace, x: Array, *, axis: int) -> Array:
     if axis != x.ndim:
         axis = normalize_axis(axis, x.ndim)
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
-@op("Squeeze", cost=free)
+@op("Squeeze", Trait.VIEW, cost=free, moves=[0])
 def squeeze(xp: Namespace, x: Array, *, axes: Ints | None) -> Array:
     if axes is None:
         return x.reshape([size for size in x.shape if size != 1])
@@ -71,7 +70,7 @@ def squeeze(xp: Namespace, x: Array, *, axes: Ints | None) -> Array:
     return x.reshape([size for axis, size in enumerate(x.shape) if axis not in dropped])
 
 
-@op("Unsqueeze", cost=free)
+@op("Unsqueeze", Trait.VIEW, cost=free, moves=[0])
 def unsqueeze(xp: Namespace, x: Array, *, axes: Ints) -> Array:
     shape = list(x.shape)
     for axis in sorted(normalize_axes(axes, x.ndim + len(axes))):

@@ -7,13 +7,19 @@ import math
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir import describe
 from workbench.ir.dtypes import dtype_from_code
-from workbench.ir.types import describe
-from workbench.ops.cost import Cost, NodeShapes, Size, UnknownCost, per_element
-from workbench.ops.namespace import Array, Floats, HostArray, Namespace, in_float32, normalize_axis
-from workbench.ops.operands import require_rank, require_shape
-from workbench.ops.registry import Family, operators_of
-from workbench.ops.windows import sliding_windows, window_view
+from workbench.ops.machinery import Family, operators_of
+from workbench.ops.machinery.cost import Cost, NodeShapes, Size, UnknownCost, per_element
+from workbench.ops.machinery.namespace import (
+    Array,
+    Floats,
+    HostArray,
+    Namespace,
+    in_float32,
+    normalize_axis,
+)
+from workbench.ops.routines import require_rank, require_shape, sliding_windows, window_view
 
 op = operators_of(Family.OTHER)
 

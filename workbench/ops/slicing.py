@@ -8,17 +8,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.types import describe
-from workbench.ops.arrays import along, as_scalar, normalize_axes, zeros
-from workbench.ops.cost import free
-from workbench.ops.namespace import Array, HostArray, Ints, Namespace, normalize_axis
-from workbench.ops.operands import require_choice
-from workbench.ops.registry import Family, operators_of
+from workbench.ir import describe
+from workbench.ops.machinery import Array, HostArray, Ints, Namespace, free, normalize_axis
+from workbench.ops.machinery.registry import Family, Trait, operators_of
+from workbench.ops.routines import along, as_scalar, normalize_axes, require_choice, zeros
 
 op = operators_of(Family.MOVEMENT)
 
 
-@op("Slice", cost=free)
+@op("Slice", Trait.PICKS, cost=free, moves=[0])
 def slice_tensor(
     xp: Namespace,
     x: Array,
@@ -50,7 +48,7 @@ def _clamped_slice(start: int, end: int, step: int, size: int) -> slice:
     return slice(max(start, 0), None if end < 0 else end, max(-limit, min(step, limit)))
 
 
-@op("Split", cost=free)
+@op("Split", cost=free, moves=[0])
 def split_tensor(
     xp: Namespace,
     x: Array,
@@ -80,7 +78,7 @@ def cut(x: Array, sizes: Ints, axis: int) -> list[Array]:
     return [x[along(axis, slice(start, end))] for start, end in bounds]
 
 
-@op("Pad", cost=free)
+@op("Pad", Trait.GROWS, cost=free)
 def pad(
     xp: Namespace,
     x: Array,

@@ -7,11 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.ir.dtypes import DType
-from workbench.ops.cost import per_element
-from workbench.ops.namespace import Array, Namespace, in_float32, normalize_axis
-from workbench.ops.operands import along_axis
-from workbench.ops.registry import Family, operators_of
+from workbench.ir import DType
+from workbench.ops.machinery import Family, operators_of, per_element
+from workbench.ops.machinery.namespace import Array, Namespace, in_float32, normalize_axis
+from workbench.ops.routines import along_axis
 
 op = operators_of(Family.REDUCTION)
 

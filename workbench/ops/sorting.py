@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.types import describe
-from workbench.ops.arrays import on_host
-from workbench.ops.cost import per_input_element
-from workbench.ops.namespace import Array, HostArray, Namespace, normalize_axis
-from workbench.ops.registry import Family, operators_of
+from workbench.ir import describe
+from workbench.ops.machinery import Array, HostArray, Namespace, normalize_axis, per_input_element
+from workbench.ops.machinery.registry import Family, Trait, operators_of
+from workbench.ops.routines import on_host
 
 op = operators_of(Family.REDUCTION)
 
@@ -50,7 +49,7 @@ def _best_positions(rows: HostArray, k: int, largest: int) -> HostArray:
     return np.nonzero(chosen)[-1].reshape(*rows.shape[:-1], k)
 
 
-@op("Unique", cost=per_input_element(1), family=Family.OTHER, host_only=True)
+@op("Unique", Trait.SIZED_BY_DATA, cost=per_input_element(1), family=Family.OTHER, host_only=True)
 def unique(xp: Namespace, x: Array, *, axis: int | None, sorted: int) -> tuple[Array, ...]:
     if axis is None:
         x, axis = x.reshape(-1), 0

@@ -7,14 +7,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 import numpy as np
 
 from workbench.errors import KernelError
+from workbench.ir import describe
 from workbench.ir.dtypes import STRING
-from workbench.ir.types import describe
-from workbench.ops.arrays import broadcasting, zeros
-from workbench.ops.cost import NodeShapes, Size, per_element, per_input_element
-from workbench.ops.namespace import Array, Floats, Ints, Namespace
-from workbench.ops.operands import require_choice
-from workbench.ops.re2_syntax import compile_re2
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Array, Family, Floats, Ints, Namespace, Trait, operators_of
+from workbench.ops.machinery.cost import NodeShapes, Size, per_element, per_input_element
+from workbench.ops.routines import broadcasting, require_choice, zeros
+from workbench.ops.routines.re2_syntax import compile_re2
 
 op = operators_of(Family.OTHER)
 
@@ -31,7 +29,7 @@ def string_concat(xp: Namespace, a: Array, b: Array) -> Array:
     return np.asarray(a + b, STRING)
 
 
-@op("StringSplit", cost=per_input_element(1), host_only=True)
+@op("StringSplit", Trait.SIZED_BY_DATA, cost=per_input_element(1), host_only=True)
 def string_split(
     xp: Namespace, x: Array, *, delimiter: str | None, maxsplit: int = -1
 ) -> tuple[Array, Array]:
@@ -46,7 +44,7 @@ def string_split(
     return table.reshape(*x.shape, width), counts.reshape(x.shape)
 
 
-@op("StringNormalizer", cost=per_input_element(1), host_only=True)
+@op("StringNormalizer", Trait.SIZED_BY_DATA, cost=per_input_element(1), host_only=True)
 def string_normalizer(
     xp: Namespace,
     x: Array,

@@ -5,9 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from workbench.ir.dtypes import is_integer
-from workbench.ops.cost import per_element
-from workbench.ops.namespace import Array, Namespace, in_float32
-from workbench.ops.registry import Family, operators_of
+from workbench.ops.machinery import Array, Family, Namespace, in_float32, operators_of, per_element
 
 op = operators_of(Family.UNARY)
 

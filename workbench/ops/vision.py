@@ -7,14 +7,11 @@ import io
 import numpy as np
 
 from workbench.errors import KernelError
-from workbench.ir.dtypes import is_float
-from workbench.ir.types import describe
-from workbench.ops.cost import Cost, NodeShapes, per_element
-from workbench.ops.interpolation import RADII, as_real, from_real, sample
-from workbench.ops.namespace import Array, HostArray, Ints, Namespace, in_float32
-from workbench.ops.operands import require_choice, require_rank, require_shape
-from workbench.ops.products import matrix_product
-from workbench.ops.registry import Family, operators_of
+from workbench.ir import describe, is_float
+from workbench.ops.machinery import Cost, Family, NodeShapes, Trait, operators_of, per_element
+from workbench.ops.machinery.namespace import Array, HostArray, Ints, Namespace, in_float32
+from workbench.ops.routines import matrix_product, require_choice, require_rank, require_shape
+from workbench.ops.routines.interpolation import RADII, as_real, from_real, sample
 
 op = operators_of(Family.OTHER)
 
@@ -72,7 +69,7 @@ def affine_grid(xp: Namespace, theta: Array, *, size: Ints, align_corners: int) 
     return grid.reshape(batch, *image, rank)
 
 
-@op("ImageDecoder", cost=per_element(1), host_only=True)
+@op("ImageDecoder", Trait.SIZED_BY_DATA, Trait.GROWS, cost=per_element(1), host_only=True)
 def image_decoder(xp: Namespace, encoded: HostArray, *, pixel_format: str) -> HostArray:
     from PIL import Image  # Slow to import, and seldom needed.
 

@@ -1,23 +1,27 @@
 """Cut a part out of a model."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from workbench.analysis import layers
 from workbench.errors import InputError, listing
-from workbench.ir import Graph, Node, Program, Value
-from workbench.ir.order import ordering
-from workbench.passes.cleanup import is_pure, remove_unused_functions
-from workbench.passes.editing import copy_node, graph_of, has_references
+from workbench.ir import Graph, Node, Program, Value, descendants, ordering, scopes_of
+from workbench.ir.copying import copy_node
+from workbench.ir.queries import graph_of, has_references
 from workbench.passes.rewrite import Log, Rewrite, rename_shadows
 from workbench.passes.shapes import merged, proven_types
+from workbench.passes.simplify.cleanup import is_pure, remove_unused_functions
+from workbench.structure import Item, Name, Reading, names_in, nodes_of, one_or_many
 
-Boundary = Sequence[str | Value] | str | Value | None
+Boundary = Name | Sequence[Name] | None
 
 
 def extract(
-    program: Program, layer: str | None = None, *, inputs: Boundary = None, outputs: Boundary = None
+    program: Program,
+    layer: Name | None = None,
+    *,
+    inputs: Boundary = None,
+    outputs: Boundary = None,
 ) -> Rewrite:
     """One layer, or the nodes between named values. The boundary's values keep their names.
 
@@ -29,7 +33,9 @@ def extract(
             "or values, as in extract(inputs=[...], outputs=[...])."
         )
     if layer is not None:
-        graph, starts, ends = _around_layer(program, layer)
+        part = names_in(program).one(layer, Reading.ENDING, kind="layer")
+        layer = layer if isinstance(layer, str) else names_in(program).name_of(part)
+        graph, starts, ends = _around(program, part, layer)
     else:
         graph, starts, ends = _between(program, _values(program, inputs), _values(program, outputs))
     log = Log()
@@ -38,7 +44,7 @@ def extract(
         program.copy(),
         graph=cut.copy(),
         opsets=dict(program.opsets_of(graph)),
-        name=f"{program.name}.{layer.strip('/').replace('/', '.') if layer else 'part'}",
+        name=f"{program.name}.{str(layer).strip('/').replace('/', '.') if layer else 'part'}",
     )
     piece.graph.validate()
     log.add(f"Kept {len(cut.nodes):,} of the model's {len(program.all_nodes()):,} nodes")
@@ -105,7 +111,7 @@ class _Cut:
                 pending += value.producer.operands
             else:
                 found.add(value)
-        scopes = _scopes(self._graph)
+        scopes = scopes_of(self._graph)
         for value in (value for graph in scopes for value in graph.values() if value in found):
             if value.tensor is not None:
                 self._weights.append(value)
@@ -130,15 +136,13 @@ def _twin(value: Value, piece: Graph) -> Value:
 
 
 def _values(program: Program, boundary: Boundary) -> list[Value]:
-    items = [boundary] if isinstance(boundary, str | Value) else boundary or ()
-    names = (item.name if isinstance(item, Value) else item for item in items)
-    return [program.graph.value(name) for name in dict.fromkeys(names)]
+    names, find = one_or_many(boundary or ()), names_in(program).values
+    return list(dict.fromkeys(value for name in names for value in find(name)))
 
 
-def _around_layer(program: Program, path: str) -> tuple[Graph, list[Value], list[Value]]:
-    layer = layers(program).find(path)
-    graph = layer.graph
-    inside = {node for node in layer.all_nodes() if node.graph is graph}
+def _around(program: Program, part: Item, name: str) -> tuple[Graph, list[Value], list[Value]]:
+    graph = part.graph or program.graph
+    inside = {node for node in nodes_of(part) if node.graph is graph}
     nodes = [node for node in ordering(graph).nodes if node in inside]
     fixed = _fixed_values(program, graph)
     made = [value for node in nodes for value in node.results]
@@ -146,7 +150,7 @@ def _around_layer(program: Program, path: str) -> tuple[Graph, list[Value], list
     ends = [v for v in computed if v.is_output or not inside.issuperset(v.consumers)]
     ends = ends or [value for value in computed if not value.uses]
     if not ends:
-        raise InputError(f"The layer {layer.path!r} computes nothing, so it cannot be extracted.")
+        raise InputError(f"{name!r} computes nothing, so it cannot be extracted.")
     read = dict.fromkeys(value for node in nodes for value in node.operands)
     starts = [v for v in read if v.producer not in inside and v not in fixed and v.tensor is None]
     return graph, starts, ends
@@ -158,42 +162,26 @@ def _between(
     boundary = [*starts, *ends]
     if not boundary:
         raise InputError("Name at least one value among the inputs or the outputs to extract.")
-    graph = max(map(graph_of, boundary), key=lambda graph: len(_scopes(graph)))
-    if any(value.graph not in _scopes(graph) for value in starts) or any(
+    graph = max(map(graph_of, boundary), key=lambda graph: len(scopes_of(graph)))
+    if any(value.graph not in scopes_of(graph) for value in starts) or any(
         value.graph is not graph for value in ends
     ):
         names = listing(value.name for value in boundary)
         raise InputError(f"Cannot extract across the edge of a subgraph, as {names} would.")
     if not ends:
-        reached = _downstream(starts, graph)
+        reached = descendants(graph, starts)
         ends = [value for value in graph.outputs if value in reached]
     if not ends:
         raise InputError("No output of the graph depends on these inputs. Name the outputs too.")
     return graph, starts, ends
 
 
-def _downstream(values: Iterable[Value], graph: Graph) -> set[Value]:
-    reached = set(values)
-    for node in ordering(graph).nodes:
-        if not reached.isdisjoint(node.operands):
-            reached.update(node.results)
-    return reached
-
-
 def _fixed_values(program: Program, graph: Graph) -> set[Value]:
     """The values in a graph's scope that are the same in every run."""
     fixed: set[Value] = set()
-    for scope in _scopes(graph):
+    for scope in scopes_of(graph):
         fixed.update(value for value in scope.initializers if value.is_constant)
         for node in ordering(scope).nodes:
             if fixed.issuperset(node.operands) and is_pure(node, program.opsets_of(graph)):
                 fixed.update(node.results)
     return fixed
-
-
-def _scopes(graph: Graph) -> list[Graph]:
-    """The graphs around this one, outermost first, and then itself."""
-    scopes = [graph]
-    while scopes[0].parent is not None:
-        scopes.insert(0, graph_of(scopes[0].parent))
-    return scopes

@@ -8,7 +8,7 @@ from workbench.ir import Dim, Program, TensorType, Value, ValueType
 from workbench.ir.types import format_shape
 from workbench.passes.rewrite import Log, Rewrite, working_copy
 from workbench.passes.shapes import merged, proven_types
-from workbench.runtime.dims import dim_name, input_dims, input_shapes
+from workbench.runtime.inputs import dim_name, input_dims, input_shapes
 
 
 def pin(
@@ -49,7 +49,7 @@ def _check_default(value: Value, shape: tuple[Dim, ...] | None) -> None:
 
 def _refresh_declarations(program: Program, sizes: Mapping[Dim, Dim], log: Log) -> None:
     types = proven_types(program)
-    for graph in (graph for top in program.top_graphs() for graph in top.walk()):
+    for graph in program.graphs():
         for value in graph.values():
             is_given = value.tensor is not None or (value.is_input and graph is program.graph)
             if is_given or (value.type is None and not value.is_output):

@@ -5,7 +5,7 @@ wherever a node wants a value in the other type than it has.
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,15 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 from onnx.defs import OpSchema
 
-from workbench.analysis import infer_types, layers, shape_arithmetic
-from workbench.errors import InputError, UnknownNameError, unknown_name
-from workbench.ir import Graph, Node, Program, TensorType, Value
+from workbench.analysis import infer_types
+from workbench.errors import UnknownNameError
+from workbench.ir import Graph, Node, Program, TensorType, Value, topological_order
 from workbench.ir.dtypes import DType
-from workbench.ir.order import topological_order
+from workbench.ir.queries import constant_of, graph_of, is_op
 from workbench.ir.schemas import find_schema, schema_of
-from workbench.passes.editing import constant_of, graph_of, is_op
-from workbench.passes.inlining import inline_functions
-from workbench.passes.rewrite import Log, Rewrite, freeze_old_weights, working_copy
+from workbench.passes.rewrite import Log, Rewrite, freeze_old_weights, inline_calls, working_copy
 from workbench.passes.shapes import Types
+from workbench.structure import Name, Reading, names_in, one_or_many, shape_arithmetic
 
 FULL: DType = np.dtype(np.float32)
 HALF: DType = np.dtype(np.float16)
@@ -40,7 +39,7 @@ _FULL_INPUTS = frozenset({("Resize", "roi"), ("OneHot", "indices"), ("OneHot", "
 
 
 def to_float16(
-    program: Program, *, keep: Iterable[str | Node] = (), keep_io: bool = True
+    program: Program, *, keep: Name | Iterable[Name] = (), keep_io: bool = True
 ) -> Rewrite:
     """Compute in float16, but for the nodes, layers and operator types in `keep`."""
     log = Log()
@@ -48,36 +47,23 @@ def to_float16(
     converted = working_copy(program, log, twins)
     kept = {twins[node] for node in _named_nodes(program, keep)}
     freeze_old_weights(converted, log)
-    sources = inline_functions(converted, log)
+    sources = inline_calls(converted, log)
     kept.update(node for node, origins in sources.items() if not kept.isdisjoint(origins))
     kept.update(inner for node in list(kept) for sub in node.subgraphs for inner in sub.all_nodes())
     _Conversion(converted, kept, keep_io, log).apply()
     return log.finish(converted)
 
 
-def _named_nodes(program: Program, keep: Iterable[str | Node]) -> list[Node]:
-    labels = program.labels()
-    nodes = []
-    for item in [keep] if isinstance(keep, str | Node) else keep:
-        if isinstance(item, Node) and item in labels:
-            nodes.append(item)
-        elif not isinstance(item, str):
-            raise InputError(f"Cannot keep {item!r}: it is not a node of this model, nor a name.")
-        elif named := [n for n, label in labels.items() if item in (label, n.name, n.op_type)]:
-            nodes += named
-        elif find_schema("", item, 1) is None:  # An operator that the model lacks is no mistake.
-            nodes += _layer_nodes(program, item)
-    return nodes
-
-
-def _layer_nodes(program: Program, path: str) -> list[Node]:
-    tree = layers(program)
-    try:
-        return tree.find(path).all_nodes()
-    except UnknownNameError:
-        known = [*program.labels().values(), *(layer.path for layer in tree)]
-        known += dict.fromkeys(node.op_type for node in program.all_nodes())
-        raise unknown_name("node, layer or operator type", path, known) from None
+def _named_nodes(program: Program, keep: Name | Iterable[Name]) -> Iterator[Node]:
+    for name in one_or_many(keep):
+        yield from (node for node in program.labels() if node.name == name)  # It may be repeated.
+        try:
+            yield from names_in(program).nodes(
+                name, Reading.OPERATOR, Reading.LABEL, Reading.ENDING
+            )
+        except UnknownNameError:
+            if find_schema("", name, 1) is None:  # An operator that the model lacks is no mistake.
+                raise
 
 
 class _Conversion:

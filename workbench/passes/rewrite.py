@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from workbench.errors import listing
 from workbench.ir import Graph, Node, Program, Value
+from workbench.structure.inlining import inline_functions
 
 
 class Rewrite(NamedTuple):
@@ -67,3 +68,12 @@ def freeze_old_weights(program: Program, log: Log) -> None:
             if value.tensor is not None:
                 program.graph.remove_input(value)
                 log.add("Made constants of weights that an old format listed as inputs", value)
+
+
+def inline_calls(program: Program, log: Log) -> dict[Node, tuple[Node, ...]]:
+    """`inline_functions`, on record."""
+    for function in program.functions.values():
+        log.add("Inlined functions", function.name)
+    sources = inline_functions(program)
+    rename_shadows(program.graph, log)
+    return sources

@@ -18,7 +18,7 @@ def proven_types(program: Program) -> Types:
     """
     twins: dict[Any, Any] = {}
     bare = program.copy(twins)
-    for graph in (graph for top in bare.top_graphs() for graph in top.walk()):
+    for graph in bare.graphs():
         for value in graph.values():
             if graph is bare.graph and value.is_input:
                 if value.tensor is not None:
@@ -49,11 +49,3 @@ def _merged_dim(found: Dim, declared: Dim) -> Dim:
     """The author's name for a size reads better than a formula."""
     are_names = isinstance(found, str) and isinstance(declared, str)
     return declared if found is None or are_names else found
-
-
-def static_shape(type: ValueType | None) -> tuple[int, ...] | None:
-    """The shape of a tensor type, if every size in it is a number."""
-    if not isinstance(type, TensorType) or type.shape is None:
-        return None
-    sizes = tuple(dim for dim in type.shape if isinstance(dim, int))
-    return sizes if len(sizes) == len(type.shape) else None

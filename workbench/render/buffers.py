@@ -2,9 +2,9 @@
 
 import itertools
 
-from workbench.ir.buffer_tree import BufferTree, Entry
+from workbench.ir.buffer_tree import BufferTree, OutlineItem
 from workbench.render import html
-from workbench.units import format_bytes
+from workbench.support import format_bytes
 
 _MOST_ROWS = 60
 
@@ -18,7 +18,7 @@ def tree_html(tree: BufferTree) -> html.Html:
     )
 
 
-def _row(entry: Entry) -> list[html.Html]:
+def _row(entry: OutlineItem) -> list[html.Html]:
     index = html.code(f"[{', '.join(map(str, entry.path))}]" if entry.path else "all")
     indented = html.tag("span", index, style=f"padding-left:{14 * len(entry.path)}px")
     dimmed = "opacity:0.5" if entry.place == "taken" else None

@@ -1,7 +1,7 @@
 """The style that every chart shares. Figures are made without pyplot, so they hold no global state.
 
 with chart() as (figure, axes):
-    axes.barh(0, 1.5, color=SERIES[0], gid="bar-0")
+    axes.barh(0, 1.5, color=BLUE, gid="bar-0")
     axes.set_yticks([0], [plain(node.name)])
     format_axis(axes.xaxis, format_seconds)
 """
@@ -19,8 +19,8 @@ from matplotlib import rcsetup, ticker
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which people with colour blindness can tell apart, on light and on dark.
-SERIES = ("#0f7fc0", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#b5a800", "#8c8c8c")
+from workbench.render.palette import SERIES
+from workbench.support import printable
 
 INK, MUTED, RULE, PAPER = "#24292e", "#6a737d", "#e1e4e8", "#ffffff"
 """Text, secondary text, grid lines and the background. A themed SVG takes them from JupyterLab."""
@@ -86,15 +86,8 @@ def chart(
 
 
 def plain(text: object, limit: int = 48) -> str:
-    """Text from a model or a user, made safe for a label: one short line, and never mathtext.
-
-    A long name loses its middle, as its two ends tell the most.
-    """
-    line = "".join(character if character.isprintable() else " " for character in str(text))
-    if len(line) > limit:
-        head = limit // 3
-        line = f"{line[:head]}…{line[head + 1 - limit :]}"
-    return line.replace("$", r"\$")
+    """Text from a model or a user, made safe for a label: one short line, and never mathtext."""
+    return printable(text, limit).replace("$", r"\$")
 
 
 def format_axis(axis: Axis, format: Callable[[float], str]) -> None:

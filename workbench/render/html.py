@@ -7,33 +7,16 @@ Every function escapes the text that it is given, unless that is `Html` already.
 
 import functools
 import html
-import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
-# XML forbids some of these, and the rest break a line or reorder the text around them.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-TEXT_LIMIT = 2000
+from workbench.support import TEXT_LIMIT, Cells, printable
 
 
 class Html(str):
     """Markup that is safe as it is."""
 
     __slots__ = ()
-
-
-def shorten(text: str, limit: int) -> str:
-    """At most `limit` characters, cut in the middle: names differ at their ends."""
-    if len(text) <= limit:
-        return text
-    head = (limit - 1) // 2
-    return f"{text[:head]}…{text[len(text) - (limit - 1 - head) :]}"
-
-
-def printable(text: object, limit: int = TEXT_LIMIT) -> str:
-    """One line of at most `limit` characters, with control characters replaced."""
-    line = shorten(str(text), limit).replace("\n", " ").replace("\t", " ")
-    return _UNPRINTABLE.sub("\ufffd", line)
 
 
 def escape(text: object, limit: int = TEXT_LIMIT) -> Html:
@@ -92,6 +75,15 @@ def table(
     return tag(
         "table", head, tag("tbody", *(row("td", cells) for cells in rows)), class_="wb-table"
     )
+
+
+def ranked_table(cells: Cells, shares: Sequence[float]) -> Html:
+    """A table of names and figures, with a bar after each name that has a share."""
+    rows = [[code(name, 48), *figures] for name, *figures in cells.rows]
+    if not shares:
+        return table(cells.header, rows, cells.numeric)
+    rows = [[row[0], bar(share), *row[1:]] for row, share in zip(rows, shares, strict=False)]
+    return table([cells.header[0], "", *cells.header[1:]], rows, [n + 1 for n in cells.numeric])
 
 
 def card(title: object, *parts: object) -> Html:

@@ -1,12 +1,12 @@
 """A model's picture: what is open, in focus and painted, and the files that it can become."""
 
+import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from workbench.analysis import Layer
-from workbench.analysis.overlay import Overlay
+from workbench.analysis.sizes import format_size
 from workbench.errors import InputError, unknown_name
 from workbench.io.atomic import write_whole
 from workbench.ir import Node, Program
@@ -16,11 +16,12 @@ from workbench.render.diagram.layout import lay_out
 from workbench.render.diagram.outline import Outline, outline
 from workbench.render.diagram.paint import FamilyPaint, HeatPaint, Paint, fold_values, overlay_for
 from workbench.render.diagram.parts import Part
-from workbench.render.diagram.search import Item, resolve
 from workbench.render.diagram.sizes import Sizes
 from workbench.render.diagram.svg import Drawing
 from workbench.render.html import Html
-from workbench.runtime.feeds import Inputs
+from workbench.results import Amount, NodeTable, Overlay
+from workbench.runtime.inputs import Inputs
+from workbench.structure import Item, Layer, Name, names_in, one_or_many
 
 LAYOUT_SECONDS = 5.0
 MOST_BOXES = 1200
@@ -43,8 +44,8 @@ class Picture:
         dims: Mapping[str, int] | None = None,
         shapes: Mapping[str, Sequence[int]] | None = None,
         inputs: Inputs = None,
-        focus: str | Node | None = None,
-        open: bool | str | Iterable[str | Node] | None = None,
+        focus: Name | None = None,
+        open: bool | Name | Iterable[Name] | None = None,
         shape_arithmetic: bool = False,
         **others: Any,
     ) -> None:
@@ -58,9 +59,10 @@ class Picture:
         self.opened: set[str] = set()
         self.outline: Outline = outline(program, self.shape_arithmetic)
         self._drawn: tuple[object, Drawing] | None = None
-        self._totals: tuple[object, dict[Part, float]] = (None, {})
+        self._totals: tuple[object, dict[Part, Amount]] = (None, {})
+        self._columns: tuple[object, list[Overlay]] = (None, [])
         if focus is not None:
-            self.focus = self.locate(resolve(program, focus))
+            self.focus = self.locate(names_in(program).one(focus))
         self._open_at_first(open)
 
     @property
@@ -73,9 +75,10 @@ class Picture:
         elif names is None:
             self.fold()
         elif names:
-            is_many = isinstance(names, Iterable) and not isinstance(names, str)
-            for name in names if is_many else [names]:
-                part = self.locate(resolve(self.program, name))
+            lookup = names_in(self.program).lookup
+            for part in (
+                self.locate(item) for name in one_or_many(names) for item in lookup(name).items
+            ):
                 self.opened |= {group.id for group in (part, *part.ancestors())}
 
     # Changing the view
@@ -144,11 +147,25 @@ class Picture:
             return FamilyPaint(self.program, diagram)
         return HeatPaint(self.overlay, self.totals(), diagram)
 
-    def totals(self) -> Mapping[Part, float]:
+    def totals(self) -> Mapping[Part, Amount]:
         """The painted figure of each part."""
         if self._totals[0] != (key := (self.overlay, self.outline)):
             self._totals = key, fold_values(self.overlay, self.outline) if self.overlay else {}
         return self._totals[1]
+
+    def figures(self, nodes: Collection[Node]) -> dict[str, str]:
+        """Every figure of the result that is painted, for these nodes together."""
+        if self._columns[0] is not self.overlay:
+            table = getattr(self.color, "node_table", NodeTable((), ()))
+            overlays = [table.overlay(column.name).on(self.program) for column in table.columns]
+            self._columns = self.overlay, overlays
+        return {
+            overlay.title: amount.text(functools.partial(format_size, format_number=overlay.format))
+            for overlay in self._columns[1]
+            if (
+                amount := overlay.combined(overlay.values[n] for n in nodes if n in overlay.values)
+            ).known
+        }
 
     def to_svg(self) -> Html:
         return svg.document(self.drawing(), self.paint())

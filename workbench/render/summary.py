@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from workbench.errors import BackendError
-from workbench.ir import Program, Value
+from workbench.ir import Program, Value, required_inputs
 from workbench.ir.validation import find_faults
 from workbench.render.diagram.captions import format_type
 from workbench.render.diagram.sizes import Sizes
-from workbench.render.html import Html, card, code, facts, note, printable, table, tag
+from workbench.render.html import Html, card, code, facts, note, table, tag
 from workbench.render.picture import Picture
-from workbench.runtime.feeds import required_inputs
+from workbench.support import printable
 
 _MOST_ROWS = 6
 

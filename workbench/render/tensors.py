@@ -6,20 +6,12 @@ from typing import Any
 import numpy as np
 
 from workbench.backends import Backend
-from workbench.debug.formulas import format_element
-from workbench.debug.statistics import Histogram, Statistics, summarize
-from workbench.ir.types import describe
+from workbench.ir import describe
 from workbench.render import html
+from workbench.support import format_element
+from workbench.tensors import Histogram, summarize
 
 _MOST_LISTED = 8  # elements that are written out in place of their statistics
-
-
-def figures(statistics: Statistics) -> dict[str, str]:
-    """The statistics by their short names, as text."""
-    numbers = {"min": statistics.min, "max": statistics.max, "mean": statistics.mean}
-    numbers["std"] = statistics.std
-    written = {name: "–" if x is None else format_element(x) for name, x in numbers.items()}
-    return {**written, "NaN": f"{statistics.nans:,}", "Inf": f"{statistics.infs:,}"}
 
 
 def histogram_html(histogram: Histogram, class_: str = "wb-histogram") -> html.Html:
@@ -56,11 +48,5 @@ def _summary(data: Any, backend: Backend) -> html.Html:
     if data.size <= _MOST_LISTED:
         elements = np.ravel(backend.download(data))
         return html.code(", ".join(map(format_element, elements)), 120)
-    statistics = summarize(data, backend)
-    shown = {name: text for name, text in figures(statistics).items() if text != "–"}
-    parts = [
-        html.tag("b", f"{text} {name}") if name in ("NaN", "Inf") else f"{name} {text}"
-        for name, text in shown.items()
-        if name not in ("NaN", "Inf") or text != "0"
-    ]
-    return html.join(parts, " · ")
+    phrases = summarize(data, backend).phrases()
+    return html.join((html.tag("b", p) if p[0].isdigit() else p for p in phrases), " · ")

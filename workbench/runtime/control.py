@@ -6,9 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench.errors import GraphError, KernelError
-from workbench.ir import Graph, Node, TensorType, Value
-from workbench.ir.types import describe
-from workbench.ops.namespace import Array, normalize_axis
+from workbench.ir import Graph, Node, TensorType, Value, describe
+from workbench.ops.machinery import Array, normalize_axis
 from workbench.runtime.plan import Control, Enter, Plan
 
 Collected: TypeAlias = Sequence[tuple[Any, ...]]

@@ -5,7 +5,6 @@ at the first call with each.
 """
 
 import functools
-import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -15,13 +14,16 @@ import onnx
 from workbench.backends import Backend, onnxruntime
 from workbench.errors import ExecutionError, KernelError
 from workbench.io.reader import function_from_proto
-from workbench.io.writer import node_to_proto, type_to_proto
-from workbench.ir import Graph, MapType, Node, Program, TensorType, ValueType
+from workbench.io.value_types import type_to_proto
+from workbench.io.writer import node_to_proto
+from workbench.ir import MapType, Node, Program, TensorType, ValueType
+from workbench.ir.building import single_node
 from workbench.ir.cache import Cache
 from workbench.ir.schemas import attribute_defaults, find_schema
 from workbench.ir.types import type_of
 from workbench.runtime.execution import Execution
 from workbench.runtime.plan import Plan
+from workbench.support import usable_cores
 
 
 def has_function_body(node: Node, opset: int) -> bool:
@@ -87,11 +89,20 @@ class FunctionBody:
 
 
 class ForeignNode:
-    """The call of a node that runs alone in ONNX Runtime."""
+    """The call of a node that runs alone in ONNX Runtime.
+
+    Without `holds_weights` they arrive as inputs, so that it serves every node of the same form.
+    """
 
     def __init__(
-        self, node: Node, attributes: Mapping[str, Any], opsets: Mapping[str, int], backend: Backend
+        self,
+        node: Node,
+        attributes: Mapping[str, Any],
+        opsets: Mapping[str, int],
+        backend: Backend,
+        holds_weights: bool = True,
     ) -> None:
+        self._held = node.inputs if holds_weights else ()
         self._node, self._attributes, self._backend = node, attributes, backend
         self._opsets = {node.domain: 1, **opsets}
         self._sessions = Cache()
@@ -101,7 +112,7 @@ class ForeignNode:
         # Weights go into the session, since some of its kernels insist on constants.
         weights = {
             slot: value.tensor
-            for slot, value in enumerate(self._node.inputs)
+            for slot, value in enumerate(self._held)
             if value and value.tensor and self._backend.host.xp.is_constant(inputs[slot])
         }
         feeds = {
@@ -118,27 +129,25 @@ class ForeignNode:
     def _session(
         self, types: Mapping[str, ValueType], weights: Mapping[int, Any]
     ) -> onnxruntime.Session:
-        graph, node = Graph(), self._node
-        values = {name: graph.add_input(name, type) for name, type in types.items()}
-        for slot, tensor in weights.items():
-            values[f"input{slot}"] = graph.add_initializer(f"input{slot}", tensor)
-        alone = graph.add_node(
+        node = self._node
+        inputs = [
+            weights.get(slot) or types.get(f"input{slot}") for slot in range(len(node.inputs))
+        ]
+        program = single_node(
             node.op_type,
-            [values.get(f"input{slot}") for slot in range(len(node.inputs))],
+            inputs,
+            self._opsets,
+            self._attributes,
             domain=node.domain,
-            outputs=[value and f"output{slot}" for slot, value in enumerate(node.outputs)],
-            attributes={
-                name: item.copy() if isinstance(item, Graph) else item
-                for name, item in self._attributes.items()
-            },
+            outputs=node.outputs,
         )
-        options = onnxruntime.session_options()
+        program.graph.set_outputs([])  # Their types are unknown, so the session adds them by name.
         # A model may have a session for each of many nodes, and each has threads of its own.
-        options.intra_op_num_threads = min(4, os.cpu_count() or 1)
+        options = onnxruntime.session_options(min(4, usable_cores()))
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False
-        outputs = [value.name for value in alone.results]
-        return onnxruntime.Session(Program(graph, self._opsets), outputs, options)
+        outputs = [value.name for value in program.graph.nodes[0].results]
+        return onnxruntime.Session(program, outputs, options)
 
 
 def _open_type(data: Any) -> ValueType:

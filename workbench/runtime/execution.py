@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.errors import ExecutionError, InputError, KernelError, WorkbenchError
-from workbench.ir import Node, Value
-from workbench.ir.types import describe
+from workbench.errors import ExecutionError, KernelError, WorkbenchError
+from workbench.ir import Node, Value, describe
+from workbench.ir.labels import node_key
+from workbench.runtime.inputs import checked_seed
 from workbench.runtime.plan import Constants, Enter, Plan, Step
 
 Observer: TypeAlias = Callable[[Step, Sequence[Any], Sequence[Any] | None], None]
@@ -70,10 +71,8 @@ class Execution:
     """
 
     def __init__(self, plan: Plan, feeds: Mapping[Value, Any], seed: int = 0) -> None:
-        if not isinstance(seed, int | np.integer) or seed < 0:
-            raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
         self.backend = plan.backend
-        self.seed = seed
+        self.seed = checked_seed(seed)
         self.position = 0  # the number of steps taken
         self._folded = 0  # the folded nodes of frames that have ended
         with self.backend.running():
@@ -197,7 +196,7 @@ class Execution:
         self._folded += sum(len(ended.plan.folded) for ended in inner)
 
     def _generator(self, step: Step) -> np.random.Generator:
-        entropy = [int(self.seed), _identity(step.node)]
+        entropy = [self.seed, _identity(step.node)]
         for outer, inner in zip(self.frames, self.frames[1:], strict=False):
             entropy += [_identity(outer.step.node), inner.iteration]
         return np.random.default_rng(entropy)
@@ -238,9 +237,8 @@ def _as_value(data: Any) -> Any:
 
 
 def _identity(node: Node) -> int:
-    """Output names survive quantization and editing, so related models draw the same numbers."""
-    names = "\0".join(value.name for value in node.results[:1])
-    return zlib.crc32(names.encode(errors="replace"))
+    """By its key, so that related models draw the same numbers."""
+    return zlib.crc32(node_key(node).encode(errors="replace"))
 
 
 def _cause(error: Exception) -> Exception | None:

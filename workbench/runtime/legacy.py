@@ -11,11 +11,9 @@ from typing import Any
 import onnx
 
 from workbench.errors import KernelError
-from workbench.ir import Node
-from workbench.ir.types import describe
-from workbench.ops.binding import Binding, bind_node
-from workbench.ops.namespace import Array, Namespace
-from workbench.ops.registry import Kernel, Operator
+from workbench.ir import Node, describe
+from workbench.ops.machinery import Array, Kernel, Namespace, Operator
+from workbench.ops.machinery.binding import Binding, bind_node
 
 OLDEST_OPSET = 7
 

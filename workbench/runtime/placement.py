@@ -1,5 +1,6 @@
 """Decide which steps run on the host, and give each step its call."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -9,14 +10,12 @@ from workbench.backends import Backend
 from workbench.errors import KernelError
 from workbench.ir import Value
 from workbench.ir.dtypes import as_dtype
-from workbench.ops.binding import Binding
+from workbench.ir.tensor import SMALL
+from workbench.ir.types import static_shape
+from workbench.ops.machinery import Trait
+from workbench.ops.machinery.binding import Binding
 from workbench.runtime.plan import Plan, Step
 
-SMALL = 1024
-"""The most elements that a constant used in shape arithmetic may have."""
-
-_READS_SHAPE_ONLY = frozenset({"Shape", "Size"})
-_GROWS = frozenset({"ConstantOfShape", "Expand", "OneHot", "Pad", "Range", "Resize", "Tile"})
 _DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 
 
@@ -48,11 +47,10 @@ def _host_steps(
         return value in small or (tensor is not None and tensor.size <= SMALL)
 
     for step, binding in bindings.items():
-        name = binding.operator.name
         if _is_shape_reader(binding) or (
             not binding.operator.custom
             and all(map(is_small, step.inputs))
-            and (not _may_be_large(name, binding) or not wanted.isdisjoint(step.outputs))
+            and (not _may_be_large(binding) or not wanted.isdisjoint(step.outputs))
         ):
             steps.add(step)
             small.update(step.outputs)
@@ -78,19 +76,17 @@ def _wanted_on_host(plan: Plan, bindings: Mapping[Step, Binding]) -> set[Value |
 
 
 def _is_declared_small(value: Value) -> bool:
-    shape = value.shape
-    if shape is None or not all(isinstance(dim, int) for dim in shape):
-        return False
-    return bool(np.prod(shape) <= SMALL)  # type: ignore[arg-type]
+    return (shape := static_shape(value.type)) is not None and math.prod(shape) <= SMALL
 
 
 def _is_shape_reader(binding: Binding) -> bool:
-    return binding.operator.name in _READS_SHAPE_ONLY and not binding.operator.custom
+    return Trait.GIVES_SIZES in binding.operator.traits and not binding.operator.custom
 
 
-def _may_be_large(name: str, binding: Binding) -> bool:
+def _may_be_large(binding: Binding) -> bool:
     tensors = [item for item in binding.settings.values() if isinstance(item, np.ndarray)]
-    return name in _GROWS or binding.random or any(item.size > SMALL for item in tensors)
+    grows = Trait.GROWS in binding.operator.traits or binding.random
+    return grows or any(item.size > SMALL for item in tensors)
 
 
 def _device_holds_result(binding: Binding, backend: Backend) -> bool:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench.backends import Backend
 from workbench.ir import Graph, Node, Value
+from workbench.ir.attributes import resolve_attributes
 
 
 @dataclass(slots=True, eq=False)
@@ -55,8 +56,23 @@ class Plan:
     outputs: tuple[Value, ...]
     steps: list[Step]
     constants: Constants
+    arguments: Mapping[str, Any]  # the attributes of the function call that it runs within
     folded: tuple[Node, ...] = ()  # computed once, when the plan was built
     device_inputs: frozenset[Value] = frozenset()  # uploaded when a run starts
+
+    def walk(self, start: int = 0) -> list[Plan]:
+        """This plan, and all that its steps from `start` on may enter, each once."""
+        plans, seen = [self], {self}
+        for plan in plans:
+            for step in plan.steps[start if plan is self else 0 :]:
+                if step.control is not None:
+                    plans += [body for body in step.control.plans if body not in seen]
+                    seen.update(step.control.plans)
+        return plans
+
+    def attributes(self, node: Node) -> dict[str, Any]:
+        """Those of one of its nodes, with references to the call's resolved."""
+        return resolve_attributes(node, self.arguments)
 
 
 class Enter(NamedTuple):

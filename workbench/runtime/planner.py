@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from workbench.backends import ONNXRUNTIME, Backend, get_backend, onnxruntime
-from workbench.collector import collector_paused
 from workbench.errors import (
     GraphError,
     InputError,
@@ -16,17 +15,19 @@ from workbench.errors import (
     WorkbenchWarning,
     listing,
 )
-from workbench.ir import Function, Graph, Node, Program, Value
+from workbench.ir import Function, Graph, Node, Program, Value, ancestors, topological_order
 from workbench.ir.attributes import resolve_attributes
 from workbench.ir.liveness import last_uses
-from workbench.ir.order import ancestors, topological_order
 from workbench.ir.schemas import opset_of
 from workbench.ir.validation import find_faults, summarize
 from workbench.ops import registry
-from workbench.ops.binding import Binding
-from workbench.runtime import delegates, folding, legacy, placement, shape_cache
+from workbench.ops.machinery.binding import Binding
+from workbench.runtime import delegates, legacy, placement, precomputing, shape_cache
 from workbench.runtime.control import CONTROL_FLOW, Call, control_for
+from workbench.runtime.execution import Execution
+from workbench.runtime.inputs import Inputs, check_feeds
 from workbench.runtime.plan import Constants, Plan, Step
+from workbench.support import collector_paused, counted
 
 NEWEST_OPSET = 29
 """The newest opset whose operators have been reviewed."""
@@ -51,6 +52,20 @@ def build_plan(
         return Planner(program, device, fold).plan_program(wanted)
 
     return program.cache.get(("plan", names, device, fold, registry().version), build)
+
+
+def start(
+    program: Program,
+    inputs: Inputs,
+    *,
+    outputs: Sequence[str] | None = None,
+    backend: str | Backend = "numpy",
+    seed: int = 0,
+    fold: bool = False,
+) -> Execution:
+    """An execution before its first step. Without `fold`, every node is a step."""
+    plan = build_plan(program, outputs, backend, fold=fold)
+    return Execution(plan, check_feeds(program.graph, inputs, plan.backend, plan.inputs), seed)
 
 
 def find_outputs(graph: Graph, names: Sequence[str]) -> list[Value]:
@@ -84,7 +99,7 @@ class Planner:
 
     def __init__(self, program: Program, backend: Backend, fold: bool = False) -> None:
         self.program, self.backend = program, backend
-        self._folder = folding.Folder(backend, enabled=fold)
+        self._precomputer = precomputing.Precomputer(backend, enabled=fold)
         self._unsupported: dict[str, list[Node]] = defaultdict(list)
         self._function_plans: dict[Hashable, Plan] = {}
         self._callers: list[Function] = []
@@ -134,11 +149,12 @@ class Planner:
             tuple(graph.outputs if outputs is None else outputs),
             steps,
             Constants(self.backend.host),
+            arguments,
         )
-        constant = folding.constant_steps(bindings)
+        constant = precomputing.constant_steps(bindings)
         placement.place(plan, bindings, constant)
         if not self._unsupported:
-            self._folder.fold(plan, constant)
+            self._precomputer.fold(plan, constant)
             shape_cache.remember_shape_arithmetic(plan, bindings)
         _schedule_frees(plan)
         return plan
@@ -202,7 +218,7 @@ def _schedule_frees(plan: Plan) -> None:
 
 def _describe_unsupported(unsupported: Mapping[str, Sequence[Node]]) -> str:
     lines = [
-        f"  {name}, in {len(nodes)} node{'s' * (len(nodes) > 1)} such as {nodes[0]}"
+        f"  {name}, in {counted(len(nodes), 'node')} such as {nodes[0]}"
         for name, nodes in sorted(unsupported.items())
     ]
     first = next(iter(unsupported.values()))[0]

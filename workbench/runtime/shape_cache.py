@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from workbench.ir import Value
-from workbench.ops.binding import Binding
+from workbench.ops.machinery import Trait
+from workbench.ops.machinery.binding import Binding
 from workbench.runtime.plan import Plan, Step
 
 _MOST_BYTES = 1 << 13  # of an array that is kept between runs
@@ -30,7 +31,7 @@ def remember_shape_arithmetic(plan: Plan, bindings: Mapping[Step, Binding]) -> N
             for slot, value in enumerate(step.inputs)
             if value is not None and not value.is_constant and value not in plan.constants
         ]
-        if step.node.op_type in ("Shape", "Size"):
+        if Trait.GIVES_SIZES in binding.operator.traits:
             step.call = _by_shape(step.call)
         elif all(step.inputs[slot] in from_shapes for slot in variable):
             step.call = _by_identity(step.call, variable)

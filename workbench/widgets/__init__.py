@@ -1,1 +1,1 @@
-"""Live views for a notebook."""
+"""Live views. Requests come from the browser; what `render` draws goes back as synced traits."""

@@ -12,6 +12,7 @@ import traitlets
 
 from workbench.errors import InputError, WorkbenchError
 from workbench.render import html
+from workbench.support import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -80,9 +81,9 @@ class Widget(anywidget.AnyWidget):
         try:
             yield
         except WorkbenchError as error:
-            self.error = html.printable(error)
+            self.error = printable(error)
         except Exception as error:
-            self.error = html.printable(f"{type(error).__name__}: {error}")
+            self.error = printable(f"{type(error).__name__}: {error}")
 
     def _answer(self, _widget: object, message: dict[str, Any], _buffers: object) -> None:
         self.error, result = "", None

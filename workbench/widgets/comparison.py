@@ -5,20 +5,21 @@ from typing import Any
 import ipywidgets
 import traitlets
 
-from workbench.analysis.layer_tree import Layer
-from workbench.debug.comparison import Comparison
-from workbench.debug.comparison.metrics import subtract
-from workbench.debug.comparison.ranking import Ranking
-from workbench.debug.comparison.rows import Row
-from workbench.errors import WorkbenchError, unknown_name
-from workbench.ir import Node
-from workbench.render import comparison as static
+from workbench.comparison import Comparison
+from workbench.comparison.ranking import Ranking
+from workbench.comparison.rows import ValueRow
+from workbench.errors import InputError, WorkbenchError
 from workbench.render import html
 from workbench.render.charts import figure_to_svg
-from workbench.render.comparison_chart import points
-from workbench.render.diagram.search import resolve
+from workbench.render.comparison import card as static
+from workbench.render.comparison.chart import points
+from workbench.results import check_grouping
+from workbench.structure import names_in
+from workbench.support import printable
+from workbench.tensors import subtract
 from workbench.widgets.base import Widget, request, script, stylesheet
 from workbench.widgets.explorer import Explorer
+from workbench.widgets.linked import LinkedView
 from workbench.widgets.tensors import TensorPanel
 
 _TABS = ("node", "layer", "structure")
@@ -26,7 +27,7 @@ _MOST_ROWS = 200
 _CHART_INCHES = 6.6, 1.9
 
 
-class ComparisonView(ipywidgets.VBox):  # type: ignore[misc]
+class ComparisonView(LinkedView):
     """The ranking beside the painted graph, over the tensors. `Comparison.show` makes one.
 
         view = diff.show()
@@ -36,8 +37,6 @@ class ComparisonView(ipywidgets.VBox):  # type: ignore[misc]
     `selected` is as the explorer's, and starts at the worst node. A layer shows the tensors of its
     own worst node.
     """
-
-    selected = traitlets.TraitType[Any, Any](None)
 
     def __init__(
         self, comparison: Comparison, ranking: Ranking, *, height: int = 440, **options: Any
@@ -52,28 +51,16 @@ class ComparisonView(ipywidgets.VBox):  # type: ignore[misc]
         row = ipywidgets.HBox([self.ranking, self.explorer], layout={"flex_flow": "row wrap"})
         super().__init__([heading, row, self.tensors])
         self.add_class("wb-comparison")
-        self.explorer.observe(self._follow_explorer, "selected")
-        self.ranking.observe(self._follow_ranking, "selected")
+        self._link(self.explorer, self.ranking)
+        self.observe(lambda change: self._inspect(change.new), "selected")
         self._inspect(None)
         if ranking.worst and "focus" not in options:
-            self.selected = ranking.worst.place.node
-
-    @traitlets.validate("selected")
-    def _select_in_explorer(self, proposal: Any) -> str | None:
-        if proposal.value != self.explorer.selected:
-            self.explorer.selected = proposal.value
-        return self.explorer.selected  # type: ignore[no-any-return]
-
-    def _follow_ranking(self, change: Any) -> None:
-        self.selected = change.new
-
-    def _follow_explorer(self, change: Any) -> None:
-        self.selected = self.ranking.selected = change.new
-        self._inspect(change.new)
+            self.selected = ranking.worst.node
 
     def _inspect(self, name: str | None) -> None:
-        row = None if name is None else self._worst_row_of(name)
-        if row is None:
+        try:
+            row = self._ranking.find(names_in(self._ranking.program).one(name))
+        except InputError:
             missing = "has no aligned result, so it was not compared."
             hint = f"{name} {missing}" if name else "Click a node to see both of its tensors."
             self.tensors.inspect([], heading=html.note(hint))
@@ -93,20 +80,6 @@ class ComparisonView(ipywidgets.VBox):  # type: ignore[misc]
             if (difference := subtract(actual, reference)) is not None:
                 cards.append((role, "", difference))
         self.tensors.inspect(cards, heading=_describe(row))
-
-    def _worst_row_of(self, name: str) -> Row | None:
-        item = resolve(self._ranking.program, name)
-        nodes = (
-            set(item.all_nodes())
-            if isinstance(item, Layer)
-            else {item}
-            if isinstance(item, Node)
-            else ()
-        )
-        rows = self._ranking.rows
-        return next(
-            (row for row in rows if row.place.node in nodes or row.pair.value is item), None
-        )
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         picture = figure_to_svg(self._comparison.plot())
@@ -135,7 +108,7 @@ class RankedList(Widget):
         self._points = points(ranking)
         self._names: list[str] = []
         tips = {
-            group: [[html.printable(row.place.label, 70), _errors(row)] for row in rows]
+            group: [[printable(row.place.label, 70), _errors(row)] for row in rows]
             for group, rows in self._points.items()
         }
         chart = {"svg": static.chart_html(ranking, *_CHART_INCHES), "tips": tips}
@@ -144,9 +117,7 @@ class RankedList(Widget):
 
     @traitlets.validate("by")
     def _check_tab(self, proposal: Any) -> str:
-        if proposal.value not in _TABS:
-            raise unknown_name("list", proposal.value, _TABS)
-        return str(proposal.value)
+        return check_grouping(proposal.value, _TABS)
 
     @request
     def _group(self, by: str) -> None:
@@ -174,7 +145,7 @@ class RankedList(Widget):
             remark = html.Html() if rows else html.note("No node has any error of its own.")
         lines = [
             {
-                "name": html.printable(name, 200),
+                "name": printable(name, 200),
                 "status": row.status,
                 "share": static.local_share(row, shown),
                 "figures": [row.figures()[heading] for heading in ("Local", "Inherited", "SNR")],
@@ -198,12 +169,12 @@ class RankedList(Widget):
         }
 
 
-def _errors(row: Row) -> str:
+def _errors(row: ValueRow) -> str:
     figures = row.figures()
     return f"local {figures['Local']}, total {figures['Total'] or 'unknown'}"
 
 
-def _describe(row: Row) -> html.Html:
+def _describe(row: ValueRow) -> html.Html:
     title = html.tag(
         "div", html.tag("b", row.place.op or "Output"), " ", html.code(row.place.label or row.value)
     )

@@ -1,11 +1,8 @@
 """The debugger's live view: transport controls over the explorer and the tensor inspector."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import time
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,14 +12,18 @@ import traitlets
 from IPython.core.getipython import get_ipython
 
 from workbench.debug import Debugger
-from workbench.debug.derivation import Derivation, can_derive, derive
+from workbench.debug.explain.derivation import Derivation, can_derive, derive
 from workbench.debug.timeline import Operation
 from workbench.errors import ExecutionError, InputError, UnknownNameError
-from workbench.ir import Graph, Node, Tensor
+from workbench.ir import Graph, Tensor
 from workbench.render import html
-from workbench.render.debugger import debugger_html, final_tensors, memory_text, tensors_of
+from workbench.render.debug.card import debugger_html, final_tensors, memory_text, tensors_of
+from workbench.runtime.inputs import shapes_of
+from workbench.structure import Item, names_in
+from workbench.support import printable
 from workbench.widgets.base import Widget, request, script, stylesheet
 from workbench.widgets.explorer import Explorer
+from workbench.widgets.linked import LinkedView
 from workbench.widgets.tensors import TensorPanel
 
 _STRIP_POINTS = 400
@@ -30,13 +31,16 @@ _SLICE_SECONDS = 0.25  # A long run answers the browser this often, so that it c
 _MOVES = ("step", "back", "step_over", "step_into", "step_out", "finish", "undo")
 
 
-class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
+class DebuggerView(LinkedView):
     """What `Debugger.show` makes. `debugger` is the one that it shows, and moves."""
 
     def __init__(self, debugger: Debugger, *, height: int = 560) -> None:
-        self.debugger, self._timeline = debugger, debugger._timeline
+        self.debugger, self._timeline = debugger, debugger.timeline
         self._explorer = Explorer(
-            self._timeline.subject.program, height=height, panel=False, shapes=self._input_shapes()
+            self._timeline.subject.program,
+            height=height,
+            panel=False,
+            shapes=shapes_of(self._timeline.subject.feeds),
         )
         self._panel = TensorPanel(height=height)
         self._controls = _Controls(self)
@@ -46,13 +50,14 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
         panes.add_class("wb-debugger-panes")
         super().__init__([self._controls, panes])
         self.add_class("wb-debugger")
-        self._explorer.observe(self._show_selection, "selected")
-        debugger._watchers.append(weakref.WeakMethod(self._follow))
+        self._link(self._explorer)
+        self.observe(self._show_selection, "selected")
+        debugger.watch(self._follow)
         self._refresh()
 
     def remark(self, text: str) -> None:
         """Show a sentence above the controls."""
-        self._controls.remark = html.printable(text)
+        self._controls.remark = printable(text)
 
     def close(self) -> None:
         """Remove the view, and stop following the debugger."""
@@ -69,10 +74,6 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return f"<DebuggerView of {self.debugger!r}>"
-
-    def _input_shapes(self) -> dict[str, tuple[int, ...]]:
-        feeds = self._timeline.subject.feeds.items()
-        return {value.name: x.shape for value, x in feeds if value and hasattr(x, "shape")}
 
     # Keeping up with the debugger
 
@@ -127,14 +128,14 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
             "extent": extent if debugger.length is None else debugger.length,
             "isDone": debugger.done,
             "skips": debugger.skip_shape_arithmetic,
-            "layer": html.printable(debugger.layer or "", 60),
+            "layer": printable(debugger.layer or "", 60),
             "memory": memory_text(timeline),
             "strip": list(
                 zip(starts.tolist(), np.maximum.reduceat(live, starts).tolist(), strict=True)
             ),
             "checkpoints": [item.position for item in debugger.checkpoints if not item.evicted],
-            "breakpoints": [html.printable(name, 60) for name in debugger.breakpoints],
-            "assigned": [html.printable(name, 60) for _, name in debugger.assignments[-8:]],
+            "breakpoints": [printable(name, 60) for name in debugger.breakpoints],
+            "assigned": [printable(name, 60) for _, name in debugger.assignments[-8:]],
         }
 
     def _mark_graph(self) -> None:
@@ -146,9 +147,7 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
             current=step.node if step else None,
             done={entry.step.node for entry in entries} - ahead,
             live=[v.producer for frame in frames for v in frame.values if v and v.producer],
-            breakpoints=[
-                n for target, _ in self.debugger._breakpoints.values() for n in target.nodes
-            ],
+            breakpoints=self.debugger.breakpoint_nodes,
         )
 
     def _inspect(self, position: int) -> None:
@@ -182,24 +181,23 @@ class DebuggerView(ipywidgets.VBox):  # type: ignore[misc]
         """A click on a node that has run shows its tensors, without moving."""
         timeline, position = self._timeline, None
         with timeline.lock, self._controls._showing_errors():
-            self._controls.selected = html.printable(change.new or "", 200)
-            with contextlib.suppress(UnknownNameError):
-                node = timeline.subject.program.node(change.new)
-                step = timeline.next_step
-                if node.results and (step is None or node is not step.node):
-                    position = timeline.journal.birth(node.results[0], timeline.position)
+            self._controls.selected = printable(change.new or "", 200)
+            node, step = (
+                timeline.subject.program.nodes_by_label().get(change.new),
+                timeline.next_step,
+            )
+            if node and node.results and (step is None or node is not step.node):
+                position = timeline.journal.birth(node.results[0], timeline.position)
             self._inspect(timeline.position if position is None else position)
 
-    def _selected_place(self) -> str | Node:
+    def _selected_place(self) -> Item:
         """The explorer's selection, or else the next node. A label may also name an operator."""
         name, step = self._explorer.selected, self._timeline.next_step
         if name is None:
             if step is None:
                 raise InputError("Click a node or a layer in the graph first.")
             return step.node
-        with contextlib.suppress(UnknownNameError):
-            return self._timeline.subject.program.node(name)
-        return str(name)
+        return names_in(self._timeline.subject.program).one(name)
 
 
 class _Controls(Widget):
@@ -237,8 +235,10 @@ class _Controls(Widget):
         deadline = time.monotonic() + (0 if is_playing else _SLICE_SECONDS)
 
         def has_paused(debugger: Debugger) -> bool:
-            step = debugger._timeline.next_step
-            return time.monotonic() >= deadline and not (step and step.node in debugger._skipped())
+            step = debugger.timeline.next_step
+            return time.monotonic() >= deadline and not (
+                step and step.node in debugger.skipped_nodes()
+            )
 
         with self._view._acting() as debugger:
             debugger.run_until(has_paused)

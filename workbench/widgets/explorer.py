@@ -15,8 +15,9 @@ from workbench.render.diagram.marks import Marks
 from workbench.render.diagram.paint import COSTS
 from workbench.render.diagram.parts import Part
 from workbench.render.diagram.selection import Selection, Target
-from workbench.render.html import printable
 from workbench.render.picture import Picture
+from workbench.structure import names_in
+from workbench.support import printable
 from workbench.widgets.base import Widget, request, script, stylesheet
 
 _MOST_AXES = 8
@@ -119,7 +120,7 @@ class Explorer(Widget):
         if not (self._is_telling and proposal.value == self._chosen.name):
             with self._changing():
                 name, program = proposal.value, self._picture.program
-                self._choose(None if name is None else search.resolve(program, name), reveal=True)
+                self._choose(None if name is None else names_in(program).one(name), reveal=True)
         return self._chosen.name
 
     @traitlets.validate("color")

@@ -5,18 +5,19 @@ from typing import Any
 import ipywidgets
 import traitlets
 
-from workbench.bench.profile_data import UNMAPPED
-from workbench.bench.profiles import Profile
-from workbench.errors import unknown_name
-from workbench.render import html, profile_lanes
-from workbench.render import profile as static
+from workbench.profiling import Profile
+from workbench.render import html
 from workbench.render.charts import figure_to_svg
-from workbench.render.profile_bars import GROUPINGS, Bar, ProfileBars
+from workbench.render.profiling import card as static
+from workbench.render.profiling import lanes
+from workbench.render.profiling.bars import GROUPINGS, Bar, ProfileBars
+from workbench.results import NO_LAYER, check_grouping
 from workbench.widgets.base import Widget, request, script, stylesheet
 from workbench.widgets.explorer import Explorer
+from workbench.widgets.linked import LinkedView
 
 
-class ProfileView(ipywidgets.VBox):  # type: ignore[misc]
+class ProfileView(LinkedView):
     """A timeline above, and bars beside the painted graph. `Profile.show` makes one.
 
         view = profile.show()
@@ -27,44 +28,22 @@ class ProfileView(ipywidgets.VBox):  # type: ignore[misc]
     `timeline`, `bars` or `explorer` selects in the other two.
     """
 
-    selected = traitlets.Unicode(None, allow_none=True)
-
     def __init__(self, profile: Profile, *, height: int = 460) -> None:
         self._profile = profile
-        self._in_graph = {node.name for node in profile.data.nodes}
-        self._in_graph |= {record["layer"] for record in profile.records("layer")}
-        self._in_graph -= {UNMAPPED, "/"}
         shapes = {"shapes": profile.data.input_shapes} if profile.data.input_shapes else {}
         self.explorer = Explorer(profile.program, profile, height=height, panel=False, **shapes)
         self.timeline, self.bars = Timeline(profile), Bars(profile, height)
         self.bars.layout.flex, self.explorer.layout.flex = "2 1 340px", "3 1 380px"
         row = ipywidgets.HBox([self.bars, self.explorer], layout={"flex_flow": "row wrap"})
         super().__init__([self.timeline, row])
-        for part in (self.timeline, self.bars, self.explorer):
-            part.observe(self._follow, "selected")
+        self._link(self.explorer, self.timeline, self.bars)
 
-    @traitlets.validate("selected")
-    def _check_name(self, proposal: Any) -> str | None:
-        name: str | None = proposal.value
-        if name is not None and not self.bars.knows(name):
-            raise unknown_name("node or layer", name, sorted(self._in_graph))
-        return name
+    def _is_outside_graph(self, name: object) -> bool:
+        rows = self._profile.node_table.rows
+        return name == NO_LAYER or any(r.node.key is None and r.node.label == name for r in rows)
 
-    def _follow(self, change: Any) -> None:
-        if change.owner is not self.explorer or change.new in self._in_graph:
-            self.selected = change.new
-        elif change.new is not None or self.selected in self._in_graph:
-            self.selected = None  # An input or an output has no time.
-
-    @traitlets.observe("selected")
-    def _spread(self, change: Any) -> None:
-        self.timeline.selected = self.bars.selected = name = change.new
-        shown = self.explorer.selected
-        if name in self._in_graph:
-            if name != shown:
-                self.explorer.selected = name
-        elif shown in self._in_graph:
-            self.explorer.selected = None
+    def _listed(self, name: str | None) -> str | None:
+        return name if self.bars.knows(name) else None  # An input or an output has no time.
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         picture = figure_to_svg(self._profile.plot())
@@ -87,7 +66,7 @@ class Timeline(Widget):
     _marked = traitlets.List(traitlets.Int()).tag(sync=True)
 
     def __init__(self, profile: Profile) -> None:
-        self._content = profile_lanes.Lanes(profile)
+        self._content = lanes.Lanes(profile)
         heading = html.card(static.title(profile), static.facts(profile), static.remarks(profile))
         super().__init__(_heading=heading, _lanes=self._content.to_json())
 
@@ -118,14 +97,12 @@ class Bars(Widget):
         super().__init__(_height=height)
         self._redraw()
 
-    def knows(self, name: str) -> bool:
+    def knows(self, name: str | None) -> bool:
         return bool(self._content.details(name))
 
     @traitlets.validate("by")
     def _check_grouping(self, proposal: Any) -> str:
-        if proposal.value not in GROUPINGS:
-            raise unknown_name("grouping", proposal.value, GROUPINGS)
-        return str(proposal.value)
+        return check_grouping(proposal.value, GROUPINGS)
 
     @request
     def _select(self, bar: int) -> None:

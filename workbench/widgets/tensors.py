@@ -12,14 +12,14 @@ import numpy as np
 import traitlets
 
 from workbench.backends import Backend, get_backend
-from workbench.debug.derivation import Derivation
-from workbench.debug.formulas import format_element
-from workbench.debug.planes import Plane
-from workbench.debug.statistics import histogram, is_numeric, summarize
+from workbench.debug.explain.derivation import Derivation
 from workbench.ir.types import describe, format_shape
-from workbench.ops.namespace import HostArray
+from workbench.ops.machinery import HostArray
 from workbench.render import html
-from workbench.render.tensors import figures, histogram_html
+from workbench.render.tensors import histogram_html
+from workbench.support import format_element, printable
+from workbench.tensors import histogram, is_numeric, summarize
+from workbench.tensors.planes import Plane
 from workbench.widgets.base import Widget, request, script, stylesheet
 
 Index: TypeAlias = tuple[int, ...]
@@ -27,6 +27,7 @@ Explain: TypeAlias = Callable[[Index], tuple[Derivation, Sequence[int | None]]]
 """From an index in the first tensor: its derivation, and the card that shows each input."""
 
 _NUMBERS = (16, 10)  # the most rows and columns that are written out
+_NO_FIGURES = {"min": "–", "max": "–", "mean": "–", "std": "–", "NaN": "0", "Inf": "0"}
 _MOST_ELEMENTS = 4  # of a sequence
 _LEVELS = 252  # A cell travels as one byte. The three highest mean -inf, inf and NaN.
 
@@ -114,7 +115,7 @@ class TensorPanel(Widget):
             "version": self._version,
             "heading": self._heading,
             "cards": [card.state() for card in self._cards],
-            "remark": html.printable(self._remark),
+            "remark": printable(self._remark),
             "hint": hint,
         }
 
@@ -127,9 +128,9 @@ class _Card:
         self.marked: Sequence[Index] = []
         self.plane: Plane | None = None
         self._summary: dict[str, Any] = {
-            "role": html.printable(role, 24),
-            "name": html.printable(name, 200),
-            "type": html.printable(describe(data), 80),
+            "role": printable(role, 24),
+            "name": printable(name, 200),
+            "type": printable(describe(data), 80),
         }
         if isinstance(data, list | dict):
             self._summary["text"] = f"{len(data):,} items"
@@ -138,7 +139,8 @@ class _Card:
             if is_numeric(data) and data.size > 1:
                 statistics = summarize(data, backend)
                 bins = histogram(data, backend, bins=32, statistics=statistics)
-                self._summary |= {"figures": figures(statistics), "bars": histogram_html(bins)}
+                figures = _NO_FIGURES | statistics.figures()
+                self._summary |= {"figures": figures, "bars": histogram_html(bins)}
 
     def element_at(self, row: int, column: int) -> Index:
         assert self.plane is not None
@@ -166,7 +168,7 @@ class _Card:
                 corner = self._backend.download(plane.cut(self.data)[:rows, :columns])
                 digits = 7 if corner.shape[1] < 3 else 4 if corner.shape[1] < 7 else 3
                 state["numbers"] = [
-                    [html.printable(format_element(x, digits), 24) for x in row] for row in corner
+                    [printable(format_element(x, digits), 24) for x in row] for row in corner
                 ]
             if is_numeric(self.data):
                 state["map"] = {

@@ -5,15 +5,13 @@ from typing import Any
 
 import traitlets
 
-from workbench.bench.points import format_place
-from workbench.bench.published import LABEL, published_points
-from workbench.bench.timings import Timings
-from workbench.render import timings as drawing
+from workbench.bench import Timings
+from workbench.bench.grid import format_place
+from workbench.bench.suites.published import LABEL, published_points
+from workbench.render.bench import timings as drawing
+from workbench.render.bench.curves import Curves, Dot, checked_metric, curves_of
 from workbench.render.charts import figure_to_svg
-from workbench.render.curves import Curves, Dot, checked_metric, curves_of
-from workbench.render.html import printable
-from workbench.text import counted, format_figure
-from workbench.units import format_seconds
+from workbench.support import counted, format_figure, format_seconds, printable
 from workbench.widgets.base import Widget, request, script, stylesheet
 
 

@@ -1,11 +1,9 @@
 """If, Loop, Scan and SequenceMap: which bodies run, how often, and what comes out."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -25,11 +23,7 @@ from workbench.analysis.shapes.query import Query
 from workbench.analysis.shapes.trace import Entry, Frame, Visit
 from workbench.errors import KernelError
 from workbench.ir import Graph, SequenceType
-from workbench.ops.cost import Size
-from workbench.ops.namespace import normalize_axis
-
-if TYPE_CHECKING:
-    from workbench.analysis.shapes.tracer import Tracer
+from workbench.ops.machinery import Size, normalize_axis
 
 SKIPPED = Fact(items=())
 """An input of a function that the call leaves out."""
@@ -38,12 +32,20 @@ _ANY_ITERATION = Fact(np.dtype(np.int64), ())
 _TRUE = from_data(np.array(True))
 
 
+class BodyTracer(Protocol):
+    budget: int
+
+    def enter(
+        self, graph: Graph, inputs: Sequence[Fact], outer: Frame, arguments: Any
+    ) -> Frame: ...
+
+
 @dataclass(frozen=True)
 class Site:
     """A control node in the frame that holds it."""
 
     query: Query
-    tracer: Tracer
+    tracer: BodyTracer
     frame: Frame
     arguments: Mapping[str, Any]
 

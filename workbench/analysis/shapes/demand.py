@@ -2,10 +2,9 @@
 
 import functools
 
-from workbench.analysis.roles import READS_ONLY_SHAPES
-from workbench.ir import Node, Program, Value
-from workbench.ir.order import ordering
-from workbench.ops import Family, registry
+from workbench.ir import Node, Program, Value, ordering
+from workbench.ops import registry, traits_of
+from workbench.ops.machinery import Family, Trait
 from workbench.runtime.planner import NEWEST_OPSET
 
 # For most operators the first input is data, and the others may be settings. These differ.
@@ -28,17 +27,16 @@ def wanted_values(program: Program) -> frozenset[Value]:
 
 def _find_wanted(program: Program) -> frozenset[Value]:
     wanted: set[Value] = set()
-    for top in program.top_graphs():
-        for graph in top.walk():
-            if graph is not program.graph:
-                wanted.update(graph.outputs)
-            for node in reversed(ordering(graph).nodes):
-                if node.subgraphs or program.function_for(node) is not None:
-                    wanted.update(node.operands)
-                elif node.op_type in READS_ONLY_SHAPES or wanted.isdisjoint(node.outputs):
-                    wanted.update(filter(None, node.inputs[first_setting(node) :]))
-                else:
-                    wanted.update(node.operands)
+    for graph in program.graphs():
+        if graph is not program.graph:
+            wanted.update(graph.outputs)
+        for node in reversed(ordering(graph).nodes):
+            if node.subgraphs or program.function_for(node) is not None:
+                wanted.update(node.operands)
+            elif wanted.isdisjoint(node.outputs) or Trait.GIVES_SIZES in traits_of(node):
+                wanted.update(filter(None, node.inputs[first_setting(node) :]))
+            else:
+                wanted.update(node.operands)
     return frozenset(wanted)
 
 

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from workbench.analysis.roles import SMALL
 from workbench.analysis.shapes.facts import Fact, element_of, from_data, from_elements
 from workbench.analysis.shapes.query import Query, Undetermined
 from workbench.analysis.shapes.rules import concatenated
 from workbench.ir import OptionalType, SequenceType, TensorType
 from workbench.ir.dtypes import dtype_from_code
-from workbench.ops.namespace import normalize_axis
+from workbench.ir.tensor import SMALL
+from workbench.ops.machinery import normalize_axis
 
 _INT64 = np.dtype(np.int64)
 

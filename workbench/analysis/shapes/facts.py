@@ -11,12 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from workbench.analysis import sizes
-from workbench.analysis.roles import SMALL
 from workbench.ir import Dim, Node, OptionalType, SequenceType, TensorType, ValueType
 from workbench.ir.dtypes import STRING, DType
+from workbench.ir.tensor import SMALL
 from workbench.ir.types import format_shape, type_of
-from workbench.ops.cost import Size
-from workbench.ops.namespace import HostArray
+from workbench.ops.machinery import HostArray, Size
 
 Sizes: TypeAlias = tuple[Size, ...]
 

@@ -11,7 +11,7 @@ from workbench.analysis.shapes import image_rules, rules
 from workbench.analysis.shapes.query import Query, Undetermined
 from workbench.analysis.shapes.rules import ShapeRule, Shapes
 from workbench.ir.dtypes import DType, as_dtype
-from workbench.ops.cost import Cost, CostRule, NodeShapes, Size, per_element
+from workbench.ops.machinery import Cost, CostRule, NodeShapes, Size, per_element
 
 _MICROSOFT = "com.microsoft"
 

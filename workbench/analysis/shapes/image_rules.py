@@ -9,9 +9,9 @@ from workbench.analysis.shapes.query import Query, Undetermined
 from workbench.analysis.shapes.rules import Shapes, axes_of, differ, exact_number, rule
 from workbench.errors import KernelError
 from workbench.ir.types import format_shape
-from workbench.ops.cost import Size
+from workbench.ops.machinery import Size
 from workbench.ops.resize import resized_shape
-from workbench.ops.windows import sliding_windows, transposed_windows
+from workbench.ops.routines import sliding_windows, transposed_windows
 
 _GEOMETRY = ("auto_pad", "pads", "strides", "dilations")
 _STAND_IN = 1 << 20

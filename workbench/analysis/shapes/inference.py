@@ -11,9 +11,9 @@ from workbench.analysis.shapes.settling import Settler, is_open
 from workbench.analysis.shapes.trace import Frame, count_runs, merged_facts
 from workbench.analysis.shapes.tracer import Tracer
 from workbench.ir import Dim, Graph, Program, TensorType, Value, ValueType
-from workbench.ops.cost import Size
-from workbench.runtime.dims import dim_name, input_shapes
-from workbench.runtime.feeds import Inputs, check_feeds
+from workbench.ops.machinery import Size
+from workbench.runtime.inputs import dim_name, dim_terms, input_shapes
+from workbench.runtime.inputs.feeds import Inputs, check_feeds, shapes_of
 
 Dims = Mapping[str, int]
 InputShapes = Mapping[str, Sequence[int]]
@@ -40,10 +40,6 @@ class Inference:
     def facts(self) -> dict[Value, Fact]:
         return merged_facts(self.runs)
 
-    @functools.cached_property
-    def types(self) -> dict[Value, ValueType]:
-        return {value: fact.type for value, fact in self.facts.items() if fact.type is not None}
-
 
 def infer_types(
     program: Program,
@@ -57,7 +53,11 @@ def infer_types(
     A size is a number, the text of a formula, or None. In a body that runs with several shapes,
     it is what they all share.
     """
-    return infer(program, inputs, dims, shapes).types
+    return types_of(infer(program, inputs, dims, shapes).facts)
+
+
+def types_of(facts: Mapping[Value, Fact]) -> dict[Value, ValueType]:
+    return {value: fact.type for value, fact in facts.items() if fact.type is not None}
 
 
 def infer(
@@ -78,9 +78,8 @@ def _input_facts(
     graph: Graph, feeds: Mapping[Value, Any], dims: Dims | None, shapes: InputShapes
 ) -> tuple[dict[Value, Fact], dict[str, Size]]:
     """An input that has an initializer keeps it, unless the caller says otherwise."""
-    fed = {value.name: data.shape for value, data in feeds.items() if hasattr(data, "shape")}
     input_shapes(graph, dims, shapes)  # Real inputs must not hide a mistake in these.
-    settled = input_shapes(graph, dims, {**shapes, **fed})
+    settled = input_shapes(graph, dims, {**shapes, **shapes_of(feeds)})
     named: dict[str, Size] = {
         name: size
         for value, shape in settled.items()
@@ -115,13 +114,9 @@ def _declared_input(value: Value, shape: Sequence[Dim] | None, named: dict[str, 
 
 
 def _size_of(dim: int | str, named: dict[str, Size]) -> Size:
-    """Decoders name a dimension by a sum, such as 'past_sequence_length + 1'."""
-    if isinstance(dim, int):
-        return dim
-    if dim not in named:
-        terms = [term.strip() for term in dim.split("+")]
-        if len(terms) > 1 and all(term.isidentifier() or term.isdecimal() for term in terms):
-            named[dim] = sizes.total(_size_of(int(t) if t.isdecimal() else t, named) for t in terms)
+    if isinstance(dim, str) and dim not in named:
+        if len(terms := dim_terms(dim)) > 1:
+            named[dim] = sizes.total(_size_of(term, named) for term in terms)
         else:
-            named[dim] = sizes.formulas().symbol(dim)
-    return named[dim]
+            named[dim] = sizes.symbolic().symbol(dim)
+    return dim if isinstance(dim, int) else named[dim]

@@ -11,28 +11,26 @@ from workbench.analysis.shapes import image_rules  # noqa: F401  # It registers 
 from workbench.analysis.shapes.demand import first_setting
 from workbench.analysis.shapes.fact_rules import FACT_RULES
 from workbench.analysis.shapes.facts import NOTHING, Certainty, Fact, from_type, static_size
-from workbench.analysis.shapes.folding import SELECTING, fold
 from workbench.analysis.shapes.foreign import FOREIGN
 from workbench.analysis.shapes.query import Query, Undetermined
 from workbench.analysis.shapes.rules import RULES, ShapeRule
+from workbench.analysis.shapes.small_values import fold
 from workbench.errors import WorkbenchError
+from workbench.io.tensors import leave_out
 from workbench.io.value_types import type_from_proto, type_to_proto
-from workbench.io.writer import ONNX_ERRORS, leave_out, node_to_proto
+from workbench.io.writer import ONNX_ERRORS, node_to_proto
 from workbench.ir import Dim
 from workbench.ir.dtypes import STRING, DType, as_dtype
 from workbench.ir.schemas import find_schema
-from workbench.ops.cost import Size
+from workbench.ops import traits_of
+from workbench.ops.machinery import Size, Trait
+from workbench.structure import is_proportional
 
 MALFORMED = (
     Undetermined, WorkbenchError, ArithmeticError, AttributeError, LookupError, TypeError,
     *ONNX_ERRORS,
 )  # fmt: skip
 """What a node with missing or senseless inputs and attributes makes a rule, or ONNX, raise."""
-
-ALWAYS_DATA_DEPENDENT = frozenset(
-    {"Compress", "ImageDecoder", "NonMaxSuppression", "NonZero", "StringNormalizer", "StringSplit",
-     "Unique"}
-)  # fmt: skip
 
 
 class Answer(NamedTuple):
@@ -47,7 +45,7 @@ def infer_node(query: Query) -> Answer:
     count = len(query.node.outputs)
     try:
         outputs = [*_infer(query), *[NOTHING] * count][:count]
-        if query.folds or query.node.op_type in SELECTING:
+        if query.folds or is_proportional(query.node):
             with contextlib.suppress(*MALFORMED):  # A shape holds even if the data is bad.
                 outputs = list(fold(query, outputs))
     except MALFORMED as error:
@@ -82,7 +80,7 @@ def describe_failure(error: Exception) -> str:
 def _depends_on_data(query: Query) -> bool:
     """Whether it does so by nature, or reads its sizes, axes or scales from the data."""
     settings = query.inputs[first_setting(query.node) :]
-    return query.node.op_type in ALWAYS_DATA_DEPENDENT or any(
+    return Trait.SIZED_BY_DATA in traits_of(query.node) or any(
         fact is not None and not fact.has_all_data for fact in settings
     )
 

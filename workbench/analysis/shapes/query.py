@@ -1,7 +1,5 @@
 """One node with what is known of its inputs: the question that a shape rule answers."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping
 from typing import Any

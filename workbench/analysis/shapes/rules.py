@@ -12,8 +12,7 @@ from workbench.analysis.shapes.facts import Sizes
 from workbench.analysis.shapes.query import Query, Undetermined
 from workbench.errors import KernelError
 from workbench.ir.types import format_shape
-from workbench.ops.cost import Size
-from workbench.ops.namespace import normalize_axis
+from workbench.ops.machinery import Size, normalize_axis
 
 Shapes: TypeAlias = Sequence[Sequence[Size] | None]
 ShapeRule: TypeAlias = Callable[[Query], Shapes]
@@ -56,7 +55,7 @@ def _broadcast_size(a: Size, b: Size) -> Size:
         return b
     if a is None or b is None:
         return None
-    is_minimum_of = sizes.formulas().is_minimum_of  # as when a table of positions is cut to length
+    is_minimum_of = sizes.symbolic().is_minimum_of  # as when a table of positions is cut to length
     return b if is_minimum_of(a, b) else a if is_minimum_of(b, a) else sizes.larger(a, b)
 
 
@@ -70,7 +69,7 @@ def exact_number(number: Any) -> Size:
         return number
     if number.is_integer():
         return int(number)
-    return sizes.formulas().fraction(Fraction(number)) if (number * 256).is_integer() else None
+    return sizes.symbolic().fraction(Fraction(number)) if (number * 256).is_integer() else None
 
 
 def _checked(shape: Sequence[Size]) -> Sequence[Size]:

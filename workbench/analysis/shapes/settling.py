@@ -8,10 +8,8 @@ from workbench.analysis.shapes.facts import Certainty, Fact, from_data
 from workbench.analysis.shapes.query import Query
 from workbench.analysis.shapes.trace import Entry, Frame, Visit
 from workbench.errors import WorkbenchError
-from workbench.ir import Node, Program, Value
-from workbench.ir.attributes import resolve_attributes
-from workbench.ir.order import predecessors
-from workbench.runtime import Execution, Step, build_plan
+from workbench.ir import Node, Program, Value, predecessors
+from workbench.runtime import Execution, Plan, Step, build_plan
 from workbench.runtime.planner import has_kernel, runs_on_onnxruntime
 
 
@@ -42,7 +40,6 @@ class Settler:
         self._seen: dict[Node, Visit] = {}
         self._entries: list[list[Entry]] = []  # for each control node that is under way
         self._frames: list[Frame] = []
-        self._arguments: list[Mapping[str, Any]] = [{}]
         self._execution: Execution | None = None
         names = [
             v.name for visit in draft.visits if visit.node in self._open for v in visit.node.results
@@ -72,15 +69,15 @@ class Settler:
             if outputs is None:
                 entered.append(step.node)
             elif depth or step.node in self._open:
-                self._record(depth, step, inputs, outputs)
+                self._record(depth, execution.frames[depth].plan, step, inputs, outputs)
             else:
                 self._leave(depth)
 
         execution.advance(1, observe)
         if entered:
-            self._enter(depth, entered[0], execution)
+            self._enter(depth, execution)
 
-    def _enter(self, depth: int, node: Node, execution: Execution) -> None:
+    def _enter(self, depth: int, execution: Execution) -> None:
         entries = self._leave(depth)
         running = execution.frames[-1]
         graph = running.plan.graph
@@ -88,20 +85,14 @@ class Settler:
         for value in graph.initializers:
             assert value.tensor is not None
             facts.setdefault(value, Fact(value.tensor.dtype, value.tensor.shape))
-        function = self._program.function_for(node)
-        arguments = self._arguments[-1]
-        if function is not None:
-            arguments = {**function.attributes, **resolve_attributes(node, arguments)}
         self._entries.append(entries)
         self._frames.append(Frame(graph, facts))
-        self._arguments.append(arguments)
 
     def _leave(self, depth: int) -> list[Entry]:
         """Close the frame that the node at `depth` entered last, and give all its entries."""
         if len(self._frames) <= depth:
             return []
         entries, frame = self._entries.pop(), self._frames.pop()
-        self._arguments.pop()
         if entries and _alike(entries[-1].frame, frame):
             entries[-1] = Entry(entries[-1].frame, entries[-1].count + 1)
         else:
@@ -109,14 +100,14 @@ class Settler:
         return entries
 
     def _record(
-        self, depth: int, step: Step, inputs: Sequence[Any], outputs: Sequence[Any]
+        self, depth: int, plan: Plan, step: Step, inputs: Sequence[Any], outputs: Sequence[Any]
     ) -> None:
         node, entries = step.node, self._leave(depth)
-        opsets = self._program.opsets_of(node.graph or self._program.graph)
+        opsets = self._program.opsets_of(plan.graph)
         operands = tuple(
             self._fact(v, x) if v else None for v, x in zip(node.inputs, inputs, strict=True)
         )
-        query = Query(node, opsets, resolve_attributes(node, self._arguments[-1]), operands)
+        query = Query(node, opsets, plan.attributes(node), operands)
         results = [self._fact(v, data) for v, data in zip(node.outputs, outputs, strict=True)]
         visit = Visit(node, query, results, entries if step.control else None)
         if depth:

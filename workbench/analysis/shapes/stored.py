@@ -6,7 +6,7 @@ from typing import NamedTuple
 from workbench.analysis.shapes.facts import Certainty, Fact, Gap, from_type, static_size
 from workbench.analysis.shapes.trace import Frame
 from workbench.ir import Dim, Node, TensorType, Value
-from workbench.ops.cost import Size
+from workbench.ops.machinery import Size
 
 
 class StaleShape(NamedTuple):

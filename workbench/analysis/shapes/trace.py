@@ -10,7 +10,7 @@ from workbench.analysis import sizes
 from workbench.analysis.shapes.facts import Fact, Gap, join
 from workbench.analysis.shapes.query import Query
 from workbench.ir import Graph, Node, Value
-from workbench.ops.cost import Size
+from workbench.ops.machinery import Size
 
 
 class Entry(NamedTuple):

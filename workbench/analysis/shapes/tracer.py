@@ -1,7 +1,5 @@
 """Walk a program in running order, and infer each node from those before it."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -12,7 +10,6 @@ from workbench.analysis.shapes import control_flow
 from workbench.analysis.shapes.demand import wanted_values
 from workbench.analysis.shapes.facts import Certainty, Fact, Gap, from_data
 from workbench.analysis.shapes.node_inference import (
-    ALWAYS_DATA_DEPENDENT,
     MALFORMED,
     Answer,
     describe_failure,
@@ -23,12 +20,11 @@ from workbench.analysis.shapes.query import Query
 from workbench.analysis.shapes.stored import StoredShapes
 from workbench.analysis.shapes.trace import Entry, Frame, Visit
 from workbench.errors import LoadError
-from workbench.ir import Graph, Node, Program, Tensor, Value
+from workbench.ir import Graph, Node, Program, Tensor, Value, is_op, ordering
 from workbench.ir.attributes import resolve_attributes
 from workbench.ir.dtypes import STRING
-from workbench.ir.order import ordering
-from workbench.ops import registry
-from workbench.ops.cost import Size
+from workbench.ops import registry, traits_of
+from workbench.ops.machinery import Size, Trait
 from workbench.runtime import delegates
 from workbench.runtime.evaluate import evaluate_node
 
@@ -124,7 +120,7 @@ class Tracer:
         facts = [self._read(value, frame) if value else None for value in node.inputs]
         inputs = tuple([None if fact is control_flow.SKIPPED else fact for fact in facts])
         query = Query(node, opsets, settings, inputs, not self._wanted.isdisjoint(node.outputs))
-        if node.op_type == "Constant" and not node.domain and len(node.outputs) == 1:
+        if is_op(node, "Constant") and len(node.outputs) == 1:
             return Visit(node, query, [self._constant_node(query)])
         if node.subgraphs or self.program.function_for(node) is not None:
             visit = self._visit_bodies(query, frame, arguments)
@@ -209,7 +205,7 @@ def _with_gaps(node: Node, query: Query, answer: Answer) -> Sequence[Fact]:
 def _cause(node: Node, query: Query, answer: Answer) -> Gap | None:
     """The gap of an input whose shape is open, or else of one whose data is, or else its own."""
     operands = sorted(query.operands, key=lambda fact: fact.is_complete)
-    if node.op_type in ALWAYS_DATA_DEPENDENT:
+    if Trait.SIZED_BY_DATA in traits_of(node):
         operands = [fact for fact in operands if not fact.is_complete]
     gaps = (fact.gap for fact in operands if fact.gap and fact.gap.kind is not Certainty.ASSUMED)
     if (inherited := next(gaps, None)) and (answer.kind is Certainty.EXACT or has_inference(query)):

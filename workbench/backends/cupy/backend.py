@@ -12,8 +12,7 @@ from workbench.backends.cupy.diagnosis import format_version
 from workbench.backends.cupy.fused import CheckedKernel
 from workbench.backends.cupy.launch import CupyNamespace
 from workbench.backends.device import DeviceBackend
-from workbench.ops.namespace import Array
-from workbench.ops.registry import Kernel, Operator
+from workbench.ops.machinery import Array, Kernel, Operator
 
 FUSED = {**elementwise.FUSED, **products.FUSED, **rows.FUSED, **windows.FUSED}
 """For a portable kernel, a quicker one that returns None for the inputs that it leaves to it."""

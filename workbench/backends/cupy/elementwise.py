@@ -6,8 +6,7 @@ import numpy as np
 
 from workbench.backends.cupy.launch import CupyNamespace, fits, fusable
 from workbench.ops import activations, binary, normalization
-from workbench.ops.namespace import Array
-from workbench.ops.registry import Kernel
+from workbench.ops.machinery import Array, Kernel
 
 
 def _in_quads(x: Array) -> bool:

@@ -4,8 +4,7 @@ import warnings
 from typing import Any
 
 from workbench.errors import KernelError, WorkbenchWarning
-from workbench.ops.namespace import Array, Namespace
-from workbench.ops.registry import Kernel
+from workbench.ops.machinery import Array, Kernel, Namespace
 
 
 class CheckedKernel:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends.device import DeviceNamespace
-from workbench.ops.namespace import Array
+from workbench.ops.machinery import Array
 
 SOURCES = Path(__file__).parent
 COMPILE_OPTIONS = ("--std=c++17",)

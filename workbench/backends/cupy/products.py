@@ -2,8 +2,7 @@
 
 from workbench.backends.cupy.launch import CupyNamespace
 from workbench.ops import contraction
-from workbench.ops.namespace import Array
-from workbench.ops.registry import Kernel
+from workbench.ops.machinery import Array, Kernel
 
 
 def matmul(xp: CupyNamespace, a: Array, b: Array) -> Array | None:

@@ -9,8 +9,7 @@ from onnx import TensorProto
 from workbench.backends.cupy.launch import BLOCK, CupyNamespace, fusable
 from workbench.ops import normalization
 from workbench.ops import softmax as portable
-from workbench.ops.namespace import Array, normalize_axis
-from workbench.ops.registry import Kernel
+from workbench.ops.machinery import Array, Kernel, normalize_axis
 
 _WARP = 32
 _WIDEST_FOR_A_WARP = 1024

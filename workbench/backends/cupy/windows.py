@@ -8,10 +8,8 @@ import numpy as np
 
 from workbench.backends.cupy.launch import CupyNamespace, fits, fusable
 from workbench.ops import convolution, pooling
-from workbench.ops.namespace import Array, Ints
-from workbench.ops.operands import require_shape
-from workbench.ops.registry import Kernel
-from workbench.ops.windows import Windows, sliding_windows
+from workbench.ops.machinery import Array, Ints, Kernel
+from workbench.ops.routines import Windows, require_shape, sliding_windows
 
 _UNROLLED_ELEMENTS = 1 << 28  # A larger batch is convolved in parts.
 _RANK = 3

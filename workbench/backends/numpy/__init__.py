@@ -8,8 +8,7 @@ import numpy as np
 from workbench.backends.base import Backend
 from workbench.backends.numpy import dispatch, thresholds
 from workbench.ops import contraction, unary
-from workbench.ops.namespace import Array, Namespace
-from workbench.ops.registry import Kernel, Operator
+from workbench.ops.machinery import Array, Kernel, Namespace, Operator
 
 
 class CpuNamespace(Namespace):
@@ -35,6 +34,8 @@ class CpuNamespace(Namespace):
 
 class NumpyBackend(Backend):
     """The portable kernels, with faster ones in their place for large inputs."""
+
+    name = "numpy"
 
     def __init__(self) -> None:
         super().__init__(CpuNamespace())

@@ -10,8 +10,8 @@ from sys import getrefcount
 import numpy as np
 
 from workbench.backends.numpy.layout import Shape
-from workbench.ir.dtypes import DType
-from workbench.ops.namespace import HostArray, Namespace
+from workbench.ir import DType
+from workbench.ops.machinery import HostArray, Namespace
 
 CACHE_LINE = 64
 _FEW_ELEMENTS = 1 << 13  # The system's allocator recycles small blocks by itself.

@@ -10,8 +10,7 @@ import numpy as np
 
 from workbench.backends.numpy.thresholds import TESTS
 from workbench.errors import WorkbenchWarning
-from workbench.ops.namespace import Array, Namespace
-from workbench.ops.registry import Kernel
+from workbench.ops.machinery import Array, Kernel, Namespace
 
 
 @functools.cache

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from workbench.ir.dtypes import DType
-from workbench.ops.namespace import HostArray
+from workbench.ir import DType
+from workbench.ops.machinery import HostArray
 
 Shape: TypeAlias = tuple[int, ...]
 

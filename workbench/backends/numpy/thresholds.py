@@ -21,8 +21,7 @@ from workbench.ops import (
     softmax,
     unary,
 )
-from workbench.ops.namespace import Array
-from workbench.ops.registry import Kernel
+from workbench.ops.machinery import Array, Kernel
 
 MANY_ELEMENTS = 1 << 15
 MANY_MACS = 1 << 20

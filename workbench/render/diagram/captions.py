@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from workbench.analysis import family_of
 from workbench.ir import Node, Program, TensorType, Value, ValueType
 from workbench.ir.dtypes import dtype_name, is_float
 from workbench.ir.printing import format_attribute
-from workbench.ops import Family
+from workbench.ops.machinery import Family
 from workbench.render.diagram import constants
 from workbench.render.diagram.folding import Diagram
 from workbench.render.diagram.outline import Outline
@@ -18,6 +17,7 @@ from workbench.render.diagram.parts import Kind, Part
 from workbench.render.diagram.sizes import Sizes
 from workbench.render.diagram.text import Span, span
 from workbench.runtime import planner
+from workbench.structure import families
 
 LINE_HEIGHT, PADDING_X, PADDING_Y, SPAN_GAP = 14, 12, 5, 7
 TOGGLE_WIDTH, STRIP_HEIGHT = 16, 6
@@ -65,7 +65,7 @@ class _Writer:
 
     def box(self, part: Part, leaving: Iterable[Value]) -> Caption:
         if part.kind is Kind.STUB:
-            return _sized(part, [[span(_ending(part.name), "name")]], part.name)
+            return _sized(part, [[span(part.name, "name", 28)]], part.name)
         if part.value is not None and not part.children:
             typed = format_type(self._sizes.type_of(part.value))
             lines = [[span(part.name, "title", 36)], [span(typed, "shape", 56)]]
@@ -88,7 +88,7 @@ class _Writer:
         names = constants.input_names(
             node, self._program.opsets_of(node.graph or self._program.graph)
         )
-        is_product = family_of(self._program, node) is Family.CONTRACTION
+        is_product = families(self._program)[node] is Family.CONTRACTION
         for name, value in zip(names, node.inputs, strict=True):
             if (tensor := constants.tensor_of(value)) is None:
                 continue
@@ -180,10 +180,6 @@ def _wrapped(details: Iterable[str]) -> list[str]:
         else:
             lines.append(item)
     return lines
-
-
-def _ending(name: str) -> str:
-    return name if len(name) <= 28 else f"…{name[-27:]}"
 
 
 def _factor(dim: str) -> str:

@@ -3,31 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from workbench.errors import WorkbenchError
-from workbench.ir import ArrayTensor, Node, Tensor, Value
+from workbench.ir import Node, Tensor, Value, is_op, stored_tensor
 from workbench.ir.dtypes import dtype_from_code, dtype_name
 from workbench.ir.schemas import schema_of
+from workbench.support import format_element
 
 _FEW = 6
-_CONSTANT_DTYPES = {"value_float": np.float32, "value_floats": np.float32}
 
 
 def tensor_of(value: Value | None) -> Tensor | None:
     """The data of an initializer or a Constant node, also behind one Identity."""
-    if value is not None and _is(value.producer, "Identity"):
-        value = next(iter(value.producer.inputs), None) if value.producer else None
-    if value is None:
-        return None
-    if value.producer is None or not _is(value.producer, "Constant"):
-        return value.tensor
-    for name, data in value.producer.attributes.items():
-        if isinstance(data, Tensor):
-            return data
-        if isinstance(data, int | float | str | tuple):
-            return ArrayTensor(np.array(data, _CONSTANT_DTYPES.get(name)))
-    return None
+    if value and value.producer and is_op(value.producer, "Identity"):
+        value = next(iter(value.producer.inputs), None)
+    return stored_tensor(value)
 
 
 def is_inlined(node: Node) -> bool:
@@ -55,16 +44,15 @@ def literal(tensor: Tensor) -> str | None:
     if len(tensor.shape) > 1 or tensor.size > _FEW:
         return None
     try:
-        items = [format_element(item) for item in tensor.numpy().ravel().tolist()]
+        items = [_setting(item) for item in tensor.numpy().ravel().tolist()]
     except WorkbenchError:
         return None
     return f"[{', '.join(items)}]" if tensor.shape else items[0]
 
 
-def format_element(item: Any) -> str:
-    if isinstance(item, int) and abs(item) >= 2**63 - 1:
-        return "max" if item > 0 else "min"  # How Slice is told to go to the end.
-    return f"{item:.4g}" if isinstance(item, float | complex) else repr(item)
+def _setting(item: Any) -> str:
+    is_endless = isinstance(item, int) and abs(item) >= 2**63 - 1  # Slice then goes to the end.
+    return ("max" if item > 0 else "min") if is_endless else format_element(item)
 
 
 def element_type(code: int) -> str:
@@ -72,10 +60,6 @@ def element_type(code: int) -> str:
         return dtype_name(dtype_from_code(code))
     except WorkbenchError:
         return "unknown"
-
-
-def _is(node: Node | None, op_type: str) -> bool:
-    return node is not None and node.op_type == op_type and not node.domain
 
 
 def _formal_names(formals: Sequence[Any], count: int, stem: str) -> list[str]:

@@ -5,18 +5,17 @@ import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from workbench.analysis import Layer, family_of, layers
-from workbench.ir import Graph, Node, Tensor, Value
+from workbench.ir import Graph, Node, Tensor, Value, required_inputs
 from workbench.ir.printing import format_attribute
 from workbench.ir.schemas import attributes_with_defaults, schema_of
 from workbench.render.diagram import constants
 from workbench.render.diagram.captions import format_type, support_warning
 from workbench.render.diagram.parts import Part
-from workbench.render.diagram.search import Item, name_of
 from workbench.render.diagram.weights import weight_html
-from workbench.render.html import Html, bar, code, escape, facts, join, note, printable, table, tag
+from workbench.render.html import Html, bar, code, escape, facts, join, note, table, tag
 from workbench.render.picture import Picture
-from workbench.units import format_bytes
+from workbench.structure import Item, Layer, families, layers, names_in
+from workbench.support import format_bytes, printable
 
 _MOST_ROWS, _NAME_LENGTH = 12, 38
 _READ_AT_ONCE = 2**24  # bytes; a larger weight waits for a click
@@ -62,7 +61,7 @@ class Details:
             )
         nodes = list(program.labels())
         yield from self._costs(nodes, {"nodes": f"{len(nodes):,}"})
-        inputs = [value for value in program.graph.inputs if value.tensor is None]
+        inputs = required_inputs(program.graph)
         yield _section("Inputs", *self._rows(self._port(value, value) for value in inputs))
         yield _section("Outputs", *self._rows(self._port(v, v) for v in program.graph.outputs))
         yield _section("Operators", _operators(outline.root.drawn_nodes))
@@ -111,7 +110,7 @@ class Details:
         yield _section("Attributes", *self._attributes(node))
         yield _section("Source", *_source(node))
         if schema := schema_of(node, opsets):
-            about = f"{family_of(program, node)} · since opset {schema.since_version}"
+            about = f"{families(program)[node]} · since opset {schema.since_version}"
             yield _section("Operator", note(about), *_description(schema.doc or ""))
 
     def _costs(self, nodes: Sequence[Node], first: dict[str, str]) -> Iterator[Html]:
@@ -125,9 +124,17 @@ class Details:
 
     def _painted(self, part: Part | None) -> dict[str, str]:
         overlay, amount = self._picture.overlay, self._picture.totals().get(part) if part else None
-        if overlay is None or amount is None or isinstance(self._picture.color, str):
+        if (
+            part is None
+            or overlay is None
+            or amount is None
+            or isinstance(self._picture.color, str)
+        ):
             return {}
-        return {overlay.title: overlay.text(amount)}
+        return {
+            **self._picture.figures(set(part.nodes)),
+            overlay.title: amount.text(overlay.format),
+        }
 
     def _actions(self, part: Part) -> Html:
         token, is_open = self._refer(part), part.id in self._picture.opened
@@ -188,7 +195,9 @@ class Details:
         return _button(f"Read {format_bytes(tensor.nbytes)} for statistics", data_read=True)
 
     def _node_link(self, node: Node) -> Html:
-        return tag("div", self._link(node, code(name_of(self._program, node), _NAME_LENGTH)))
+        return tag(
+            "div", self._link(node, code(names_in(self._program).name_of(node), _NAME_LENGTH))
+        )
 
     def _link(self, target: Item | Part, text: object) -> Html:
         return tag("button", text, class_="wb-link", data_go=self._refer(target))

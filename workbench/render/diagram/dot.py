@@ -6,10 +6,11 @@ from typing import Any
 from workbench.hooks import require
 from workbench.render.diagram.captions import LINE_HEIGHT, Caption
 from workbench.render.diagram.folding import Diagram, Edge
-from workbench.render.diagram.paint import GREY, Legend, Paint, Tint
+from workbench.render.diagram.paint import Legend, Paint, Tint
 from workbench.render.diagram.parts import Kind, Part
 from workbench.render.diagram.text import DETAIL_SIZE, TITLE_SIZE, Span, span, text_width
 from workbench.render.html import escape
+from workbench.render.palette import GREY
 
 HEADING_HEIGHT = 16
 _FONTS = "Helvetica,Arial,Liberation Sans"

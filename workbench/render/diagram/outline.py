@@ -4,13 +4,12 @@ import re
 from collections import ChainMap, Counter, deque
 from collections.abc import Iterator
 
-from workbench.analysis import Layer, layers, shape_arithmetic
-from workbench.ir import Function, Graph, Node, Program, Value
-from workbench.ir.order import ordering
+from workbench.ir import Function, Graph, Node, Program, Value, ordering, required_inputs
 from workbench.ir.validation import find_faults
 from workbench.render.diagram import grouping
 from workbench.render.diagram.constants import is_inlined
 from workbench.render.diagram.parts import Kind, Link, Part
+from workbench.structure import Layer, layers, nodes_of, shape_arithmetic
 
 # Functions that each call the next one twice would otherwise unfold without end.
 _MOST_REPEATED_NODES = 30_000
@@ -29,7 +28,7 @@ class Outline:
     """Everything that a picture of the program can show. It is built in linear time."""
 
     def __init__(self, program: Program, with_shape_arithmetic: bool) -> None:
-        self.program, self._versions = program, _versions(program)
+        self.program, self._version = program, program.version
         self.faults = [fault for graph in program.top_graphs() for fault in find_faults(graph)]
         self.faulty = {node for fault in self.faults for node in fault.nodes}
         self.leaves: list[Part] = []
@@ -47,14 +46,14 @@ class Outline:
 
     @property
     def is_stale(self) -> bool:
-        return self._versions != _versions(self.program)
+        return self._version != self.program.version
 
     def find(self, id: str) -> Part | None:
         return next((part for part in self.root.walk() if part.id == id), None)
 
     def hides(self, item: Node | Layer | None) -> bool:
         """Whether `item` would be drawn if shape arithmetic were."""
-        nodes = item.all_nodes() if isinstance(item, Layer) else [item] if item else []
+        nodes = nodes_of(item) if item else []
         return any(node in self._minor and not is_inlined(node) for node in nodes)
 
     def part_for(self, item: Node | Layer | Value) -> Part:
@@ -81,7 +80,7 @@ class Outline:
     ) -> tuple[list[Part], list[Part]]:
         """Add a graph to `group`, and return the parts of its inputs and of its outputs."""
         sources, scope = outer.new_child(), (*scope, self._layers.body_of(graph).path)
-        declared = [value for value in graph.inputs if value.tensor is None]
+        declared = required_inputs(graph)
         inputs = [
             self._port(Kind.INPUT, value, index, scope) for index, value in enumerate(declared)
         ]
@@ -188,14 +187,10 @@ class Outline:
         return leaf
 
 
-def _versions(program: Program) -> list[int]:
-    return [graph.version for graph in program.top_graphs()]
-
-
 def _dispensable(program: Program) -> frozenset[Node]:
     """The shape arithmetic, but for what a graph's outputs consist of."""
     minor = shape_arithmetic(program)
-    graphs = [graph for top in program.top_graphs() for graph in top.walk()]
+    graphs = program.graphs()
     pending = [value for graph in graphs for value in graph.outputs]
     needed: set[Node] = set()
     while pending:

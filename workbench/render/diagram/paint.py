@@ -2,30 +2,28 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from workbench.analysis import Layer, family_of
-from workbench.analysis.overlay import Overlay
-from workbench.errors import InputError, UnknownNameError, unknown_name
+from workbench.errors import InputError, unknown_name
 from workbench.ir import Node, Program, Value
-from workbench.ops import Family
+from workbench.ops.machinery import Family
 from workbench.render.diagram.folding import Diagram
 from workbench.render.diagram.outline import Outline
 from workbench.render.diagram.parts import Part
-from workbench.render.diagram.search import resolve
 from workbench.render.diagram.sizes import Sizes
-from workbench.units import format_bytes, format_count
+from workbench.render.palette import BLUE, GREEN, GREY, ORANGE, PINK, RED
+from workbench.results import Amount, Doubt, Overlay
+from workbench.structure import Layer, families, names_in, nodes_of
+from workbench.support import format_bytes, format_count
 
-GREY = "#8a94a0"
-# Okabe and Ito's palette, whose colours stay apart in every common kind of colour blindness.
 FAMILY_COLORS = {
-    Family.CONTRACTION: "#0072b2",
-    Family.UNARY: "#e69f00",
-    Family.BINARY: "#009e73",
-    Family.REDUCTION: "#cc79a7",
+    Family.CONTRACTION: BLUE,
+    Family.UNARY: ORANGE,
+    Family.BINARY: GREEN,
+    Family.REDUCTION: PINK,
     Family.MOVEMENT: GREY,
-    Family.OTHER: "#d55e00",
+    Family.OTHER: RED,
 }
 COSTS: dict[str, tuple[str, tuple[str, ...], Callable[[float], str]]] = {
     "flops": ("FLOPs", ("flops",), format_count),
@@ -70,8 +68,7 @@ class FamilyPaint:
     """A node has its family's colour. A closed group shows how much of each family it holds."""
 
     def __init__(self, program: Program, diagram: Diagram) -> None:
-        self._program = program
-        self._families: dict[tuple[str, str], Family] = {}
+        self._family = families(program).__getitem__
         self._counts = {box: Counter(map(self._family, box.drawn_nodes)) for box in diagram.boxes}
         present = {family for counts in self._counts.values() for family in counts}
         swatches = [
@@ -91,18 +88,13 @@ class FamilyPaint:
             (color, counts[f] / counts.total()) for f, color in FAMILY_COLORS.items() if counts[f]
         ]
 
-    def _family(self, node: Node) -> Family:
-        key = node.domain, node.op_type
-        if key not in self._families:
-            self._families[key] = family_of(self._program, node)
-        return self._families[key]
-
 
 class HeatPaint:
     """The scale spans the boxes in the picture, so that it keeps its contrast inside a layer."""
 
-    def __init__(self, overlay: Overlay, totals: Mapping[Part, float], diagram: Diagram) -> None:
-        self._overlay, self._totals = overlay, totals
+    def __init__(self, overlay: Overlay, amounts: Mapping[Part, Amount], diagram: Diagram) -> None:
+        totals = {part: each.known for part, each in amounts.items() if each.known is not None}
+        self._overlay, self._amounts, self._totals = overlay, amounts, totals
         shown = [totals[box] for box in diagram.boxes if math.isfinite(totals.get(box, math.nan))]
         positive = [amount for amount in shown if amount > 0]
         self._is_log = overlay.log and len(set(positive)) > 1
@@ -119,8 +111,7 @@ class HeatPaint:
         return BLANK if share is None else _heat(share)
 
     def badge(self, part: Part) -> str | None:
-        amount = self._totals.get(part)
-        return self._overlay.text(amount) if amount else None
+        return self._amounts[part].text(self._overlay.format) if self._totals.get(part) else None
 
     def strip(self, part: Part) -> list[tuple[str, float]]:
         share = self._share(part)
@@ -150,7 +141,7 @@ def overlay_for(color: Any, sizes: Sizes) -> Overlay | None:
         return Overlay(title, sizes.figures(*fields), format)
     if isinstance(color, Overlay) or callable(getattr(color, "overlay", None)):
         given = color if isinstance(color, Overlay) else color.overlay()
-        return Overlay(given.title, _matched(given, program), given.format, given.fold, given.log)
+        return given.on(program)
     if not hasattr(color, "items"):
         raise InputError(
             f"color must be 'family', 'flops', 'parameters', 'memory', a profile, a comparison or "
@@ -158,58 +149,34 @@ def overlay_for(color: Any, sizes: Sizes) -> Overlay | None:
         )
     values: dict[Node | Layer, float] = {}
     for name, amount in color.items():
-        owner = _owner(program, name)
-        values[owner] = values.get(owner, 0) + _number(name, amount)
+        for item in names_in(program).lookup(name).items:
+            for owner in nodes_of(item)[:1] if isinstance(item, Value) else [item]:
+                values[owner] = values.get(owner, 0) + _number(name, amount)
     return Overlay(str(getattr(color, "name", None) or "Your values"), values)
 
 
-def fold_values(overlay: Overlay, outline: Outline) -> dict[Part, float]:
+def fold_values(overlay: Overlay, outline: Outline) -> dict[Part, Amount]:
     """The figure of every part that has one. A figure given for a layer stands for all of it."""
-    combine: Callable[[Iterable[float]], float] = sum if overlay.fold == "sum" else _worst
-    values = overlay.values
-    if overlay.fold == "sum" and outline.copies:  # A function's figures are totals of its calls.
-        values = {item: amount / (outline.copies[item] or 1) for item, amount in values.items()}
+    values = {}
+    for item, figure in overlay.values.items():
+        known, doubt = figure if isinstance(figure, Amount) else (figure, Doubt.NONE)
+        calls = outline.copies[item] if overlay.fold == "sum" else 1  # A function's are totals.
+        is_number = known is not None and not hasattr(known, "free_symbols")
+        values[item] = Amount(float(known) / (calls or 1) if is_number else None, doubt)
     given = {outline.parts.get(item): values[item] for item in values if isinstance(item, Layer)}
-    totals: dict[Part, float] = {}
+    totals: dict[Part, Amount] = {}
     for part in reversed(list(outline.root.walk())):
         own = [*part.hidden, *([] if part.children else [part.node])]
         terms = [values[node] for node in own if node in values]
         terms += [totals[child] for child in part.children if child in totals]
         if terms or part in given:
-            totals[part] = given[part] if part in given else combine(terms)
+            totals[part] = given[part] if part in given else overlay.combined(terms)
     return totals
-
-
-def _worst(amounts: Iterable[float]) -> float:
-    return max(amounts, key=lambda amount: (math.isnan(amount), amount))
 
 
 def _heat(share: float) -> Tint:
     channels = (round(cold + (hot - cold) * share) for cold, hot in zip(_COLD, _HOT, strict=True))
     return Tint("#" + bytes(channels).hex(), round(0.1 + 0.42 * share, 3))
-
-
-def _matched(overlay: Overlay, program: Program) -> dict[Node, float]:
-    """A result may come from a file, or from a close relative of the model."""
-    labels = program.labels()
-    nodes = {label: node for node, label in labels.items()}
-    values = {}
-    for key, amount in overlay.values.items():
-        node = key if key in labels else nodes.get(getattr(key, "name", key))
-        if node is not None:
-            values[node] = _number(key, amount)
-    if overlay.values and not values:
-        raise InputError(f"{overlay.title!r} was measured on another model: no node is in both.")
-    return values
-
-
-def _owner(program: Program, name: Any) -> Node | Layer:
-    item = resolve(program, name)
-    if not isinstance(item, Value):
-        return item
-    if (node := item.producer or next(iter(item.consumers), None)) is None:
-        raise UnknownNameError(f"{name!r} cannot be painted, because no node makes or reads it.")
-    return node
 
 
 def _number(name: object, amount: Any) -> float:

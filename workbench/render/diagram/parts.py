@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from workbench.analysis import Layer
 from workbench.ir import Node, Value
+from workbench.structure import Layer
 
 
 class Kind(enum.StrEnum):

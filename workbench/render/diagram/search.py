@@ -1,41 +1,17 @@
-"""Find the nodes, layers and values of a program by name."""
+"""The search field: nodes, layers and values whose names hold some words."""
 
 import heapq
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from workbench.analysis import Layer, layers
-from workbench.errors import InputError, UnknownNameError, unknown_name
 from workbench.ir import Node, Program, Value
-
-Item: TypeAlias = Node | Layer | Value
+from workbench.structure import Item, Layer, layers
 
 
 class Hit(NamedTuple):
     item: Item
     name: str
     kind: str  # an operator's type, 'layer', 'input', 'output', 'weight' or 'tensor'
-
-
-def resolve(program: Program, name: object) -> Item:
-    """The node with this label, or else the layer, or else the value. Objects are accepted too."""
-    if isinstance(name, Node):
-        if name not in program.labels():
-            raise InputError(f"{name} is not a node of this model.")
-        return name
-    if isinstance(name, Layer):
-        return layers(program).find(name.path)
-    if isinstance(name, Value) and name.graph is not None:
-        return name.producer if name.producer and not name.is_output else name
-    if not isinstance(name, str):
-        raise InputError(f"Expected a node, or the name of a node, layer or value, not {name!r}.")
-    known = program.cache.get("names", lambda: {hit.name: hit.item for hit in _all(program)[::-1]})
-    if name in known:
-        return known[name]
-    try:
-        return layers(program).find(name)
-    except UnknownNameError:
-        raise unknown_name("node, layer or value", name, reversed(known)) from None
 
 
 def search(program: Program, query: str, limit: int = 40) -> tuple[list[Hit], int]:
@@ -51,13 +27,6 @@ def search(program: Program, query: str, limit: int = 40) -> tuple[list[Hit], in
     return [entry[-1] for entry in heapq.nsmallest(limit, ranked)], len(ranked)
 
 
-def name_of(program: Program, item: Item) -> str:
-    """The name that `resolve` turns back into `item`."""
-    if isinstance(item, Node):
-        return program.labels()[item]
-    return item.path if isinstance(item, Layer) else item.name
-
-
 def _all(program: Program) -> list[Hit]:
     return program.cache.get("hits", lambda: list(_hits(program)))
 
@@ -65,7 +34,7 @@ def _all(program: Program) -> list[Hit]:
 def _hits(program: Program) -> Iterator[Hit]:
     yield from (Hit(node, label, node.op_type) for node, label in program.labels().items())
     yield from (Hit(layer, layer.path, "layer") for layer in layers(program))
-    for graph in (graph for top in program.top_graphs() for graph in top.walk()):
+    for graph in program.graphs():
         yield from (Hit(value, value.name, _role(value)) for value in graph.values())
 
 

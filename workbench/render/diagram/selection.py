@@ -1,11 +1,10 @@
 """What is selected in a picture, and the tokens by which a browser names things."""
 
-from workbench.analysis import Layer, layers
 from workbench.errors import InputError
 from workbench.ir import Node, Value
 from workbench.render.diagram.parts import Kind, Part
-from workbench.render.diagram.search import Item, name_of
 from workbench.render.picture import Picture
+from workbench.structure import Item, Layer, layers, names_in
 
 Target = Item | Part
 
@@ -78,7 +77,7 @@ class Selection:
             subject = next(group.layer for group in subject.ancestors() if group.layer)
         elif isinstance(subject, Value) and subject not in self._picture.outline.parts:
             subject = next(iter(subject.consumers), subject)
-        return None if subject is None else name_of(self._picture.program, subject)
+        return None if subject is None else names_in(self._picture.program).name_of(subject)
 
     def shown(self) -> Part | None:
         """The box or frame to highlight."""

@@ -4,24 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench import analysis
+from workbench.analysis.sizes import is_formula
 from workbench.errors import WorkbenchError
-from workbench.ir import Node, Program, Value, ValueType
-from workbench.runtime.dims import dim_name, input_shapes, is_static
-from workbench.runtime.feeds import Inputs, check_feeds, required_inputs
-from workbench.runtime.samples import sample_shapes
-from workbench.units import format_bytes, format_count
+from workbench.ir import Node, Program, Value, ValueType, required_inputs
+from workbench.results import Amount, Row, roll_up
+from workbench.runtime.inputs import dim_name, input_shapes, is_static, sample_shapes
+from workbench.runtime.inputs.feeds import Inputs, check_feeds, shapes_of
 
 _QUICK_TO_ANALYZE = 15_000
-_TOTALS = {
-    "parameters": ("parameters", format_count),
-    "weights": ("weight_bytes", format_bytes),
-    "FLOPs": ("flops", format_count),
-    "read": ("bytes_read", format_bytes),
-    "written": ("bytes_written", format_bytes),
-}
 
 
 class Axis(NamedTuple):
@@ -45,8 +38,7 @@ class Sizes:
         self.program, self._inputs, self._dims, self._shapes = program, inputs, dims, shapes
         graph = program.graph
         if inputs is not None:
-            fed = check_feeds(graph, inputs)
-            shapes = {v.name: data.shape for v, data in fed.items() if hasattr(data, "shape")}
+            shapes = shapes_of(check_feeds(graph, inputs))
         given, assumed = input_shapes(graph, dims, shapes), sample_shapes(graph, dims, shapes)
         self._assumed = {v.name: assumed[v] for v in assumed if given[v] is not None}
         axes: dict[str, Axis] = {}
@@ -109,26 +101,29 @@ class Sizes:
         report = self.report if self.is_quick else None
         return report.explain(value) if report and report.certainty(value) != "exact" else None
 
-    def figures(self, *fields: str) -> dict[Node, int]:
-        """The sum of these fields of each node's cost, for the nodes where it is a number."""
-        costs = self.report.costs if self.report else {}
-        amounts = {node: [getattr(cost, field) for field in fields] for node, cost in costs.items()}
-        return {node: sum(terms) for node, terms in amounts.items() if all(map(_is_number, terms))}
+    def figures(self, *fields: str) -> dict[Node, Amount]:
+        """The sum of these figures for each node."""
+        return {node: self._sum(row.figures[f] for f in fields) for node, row in self._rows.items()}
 
-    def totals(self, nodes: Iterable[Node], *names: str) -> dict[str, str]:
-        """These sums over `nodes` as text, but for those that are zero. '≥' marks a lower bound."""
-        known = self.report.costs if self.report else {}
-        costs, totals = [known[node] for node in set(nodes) if node in known], {}
-        for name in names:
-            field, format = _TOTALS[name]
-            terms = [getattr(cost, field) for cost in costs]
-            if amount := sum(filter(_is_number, terms)):
-                totals[name] = ("" if all(map(_is_number, terms)) else "≥ ") + format(amount)
-        return totals
+    def totals(self, nodes: Iterable[Node], *titles: str) -> dict[str, str]:
+        """These sums over `nodes` as text, but for those that are zero or unknown."""
+        rows, totals = [self._rows[node] for node in set(nodes) if node in self._rows], {}
+        for name, title, format, *_ in self.report.node_table.columns if self.report else ():
+            if title in titles and (amount := self._sum(r.figures[name] for r in rows)).known:
+                totals[title] = amount.text(format)
+        return {title: totals[title] for title in titles if title in totals}
 
+    @functools.cached_property
+    def _rows(self) -> dict[Node, Row]:
+        nodes = self.program.nodes_by_label()
+        return {nodes[r.node.label]: r for r in self.report.node_table.rows} if self.report else {}
 
-def _is_number(amount: object) -> bool:
-    return isinstance(amount, int)
+    @staticmethod
+    def _sum(figures: Iterable[Any]) -> Amount:
+        """A formula is left only where an input has no shape, and counts as unknown."""
+        return roll_up(
+            None if is_formula(getattr(each, "known", each)) else each for each in figures
+        )
 
 
 def _axis_names(value: Value) -> list[str]:

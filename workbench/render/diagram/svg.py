@@ -13,10 +13,12 @@ from workbench.render.diagram.captions import Caption
 from workbench.render.diagram.dot import edge_id
 from workbench.render.diagram.folding import Diagram
 from workbench.render.diagram.layout import Layout, Rect, Route
-from workbench.render.diagram.paint import GREY, Legend, Paint, Tint
+from workbench.render.diagram.paint import Legend, Paint, Tint
 from workbench.render.diagram.parts import Kind, Part
 from workbench.render.diagram.text import DETAIL_SIZE, FONT, TITLE_SIZE, Span, text_width
-from workbench.render.html import Html, join, printable, tag
+from workbench.render.html import Html, join, tag
+from workbench.render.palette import GREY
+from workbench.support import printable
 
 MARGIN = 16
 _ROW = 20

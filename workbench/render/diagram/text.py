@@ -3,7 +3,7 @@
 import unicodedata
 from typing import NamedTuple
 
-from workbench.render.html import printable
+from workbench.support import printable
 
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 TITLE_SIZE, DETAIL_SIZE = 13, 11

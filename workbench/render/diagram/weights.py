@@ -1,20 +1,17 @@
 """A weight in the side panel: its statistics and its histogram."""
 
-from workbench.analysis.overlay import format_number
 from workbench.errors import WorkbenchError
 from workbench.ir import Tensor
-from workbench.render.diagram.constants import format_element
 from workbench.render.html import Html, code, facts, join, note, tag
+from workbench.render.tensors import histogram_html
+from workbench.support import format_element
+from workbench.tensors import histogram, summarize
 
 _FEW = 16
 
 
 def weight_html(tensor: Tensor) -> Html:
     """This reads the data. A few elements, or strings, are simply listed."""
-    # Imported late, so that a first picture does not wait for the whole debugger to load.
-    from workbench.debug.statistics import histogram, summarize
-    from workbench.render.tensors import histogram_html
-
     try:
         array = tensor.numpy()
     except WorkbenchError as error:
@@ -23,8 +20,7 @@ def weight_html(tensor: Tensor) -> Html:
     if array.size <= _FEW or array.dtype.kind == "O":
         items = ", ".join(map(format_element, array.flat[:_FEW].tolist()))
         return tag("div", code(items + ", …" * (array.size > _FEW), 300))
-    moments = {name: getattr(statistics, name) for name in ("min", "max", "mean", "std")}
-    figures = {name: format_number(x) for name, x in moments.items() if x is not None}
+    figures = {name: text for name, text in statistics.figures(3).items() if name.islower()}
     if statistics.zeros:
         figures["zeros"] = f"{100 * statistics.zeros / statistics.size:.3g}%"
     broken = f"{statistics.nans:,} NaN and {statistics.infs:,} infinite elements"

@@ -11,19 +11,7 @@ from workbench.backends.numpy.layout import Layout
 from workbench.backends.numpy.loops.launch import Call
 from workbench.backends.numpy.loops.processor import IS_COMPILED
 from workbench.backends.numpy.loops.team import TEAM
-from workbench.ops.namespace import Array, Namespace
-from workbench.ops.registry import Kernel
-
-__all__ = [
-    "IS_COMPILED",
-    "TEAM",
-    "call_for",
-    "elementwise",
-    "images",
-    "products",
-    "quantization",
-    "rows",
-]
+from workbench.ops.machinery import Array, Kernel, Namespace
 
 
 def call_for(

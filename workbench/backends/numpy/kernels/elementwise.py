@@ -4,24 +4,15 @@ import math
 
 import numpy as np
 
-from workbench.backends.numpy.kernels.table import (
-    are_floats,
-    number,
-    plans,
-)
+from workbench.backends.numpy.kernels.table import are_floats, number, plans
 from workbench.backends.numpy.layout import FLOAT32, INT32, Layout
 from workbench.backends.numpy.loops import formulas, maps
 from workbench.backends.numpy.loops.launch import ZERO, Call
 from workbench.backends.numpy.loops.processor import FLOATS
-from workbench.ir.dtypes import DType
-from workbench.ops import (
-    activations,
-    binary,
-    unary,
-)
-from workbench.ops.arrays import finite_range
-from workbench.ops.namespace import Array, Namespace
-from workbench.ops.registry import Kernel
+from workbench.ir import DType
+from workbench.ops import activations, binary, unary
+from workbench.ops.machinery import Array, Kernel, Namespace
+from workbench.ops.routines import finite_range
 
 _GELUS = {"none": formulas.gelu, "tanh": formulas.gelu_by_tanh}
 _POWERS = {2: formulas.square, 3: formulas.cube}

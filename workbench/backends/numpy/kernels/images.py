@@ -23,16 +23,11 @@ from workbench.backends.numpy.loops.convolution import (
 from workbench.backends.numpy.loops.launch import ZERO, Call
 from workbench.backends.numpy.loops.processor import MULTIPLIES_FAST
 from workbench.backends.numpy.loops.taps import can_locate
-from workbench.ops import (
-    convolution,
-    pooling,
-    quantized_layers,
-)
+from workbench.ops import convolution, pooling, quantized_layers
 from workbench.ops.convolution import check_filters
-from workbench.ops.namespace import Array, Ints, Namespace
-from workbench.ops.operands import require_shape
+from workbench.ops.machinery import Array, Ints, Namespace
 from workbench.ops.quantization import spread
-from workbench.ops.windows import Windows, sliding_windows, transposed_windows
+from workbench.ops.routines import Windows, require_shape, sliding_windows, transposed_windows
 
 
 def _suits_loops(windows: Windows) -> bool:

@@ -1,20 +1,13 @@
 """Products of matrices."""
 
-from workbench.backends.numpy.kernels.table import (
-    BYTES,
-    are_floats,
-    plans,
-)
+from workbench.backends.numpy.kernels.table import BYTES, are_floats, plans
 from workbench.backends.numpy.layout import FLOAT32, INT32, Layout, dense
 from workbench.backends.numpy.loops import formulas, maps, matmul
 from workbench.backends.numpy.loops.launch import ZERO, Call
 from workbench.backends.numpy.loops.processor import MULTIPLIES_FAST
-from workbench.ops import (
-    contraction,
-    quantized_layers,
-)
-from workbench.ops.namespace import Array, Namespace
-from workbench.ops.products import product_shape
+from workbench.ops import contraction, quantized_layers
+from workbench.ops.machinery import Array, Namespace
+from workbench.ops.routines import product_shape
 
 
 def _suits_loops(a: Layout, b: Layout) -> bool:

@@ -5,22 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.numpy.kernels.table import (
-    BYTES,
-    INT8,
-    UINT8,
-    number,
-    on_dense,
-    plans,
-)
+from workbench.backends.numpy.kernels.table import BYTES, INT8, UINT8, number, on_dense, plans
 from workbench.backends.numpy.layout import FLOAT32, Layout
 from workbench.backends.numpy.loops import formulas, maps, rows
 from workbench.backends.numpy.loops.launch import ZERO, Call
-from workbench.ir.dtypes import DType
-from workbench.ops import (
-    quantization,
-)
-from workbench.ops.namespace import Array, Namespace
+from workbench.ir import DType
+from workbench.ops import quantization
+from workbench.ops.machinery import Array, Namespace
 from workbench.ops.quantization import spread
 
 _QUANTIZERS = {UINT8: formulas.quantize_to_uint8, INT8: formulas.quantize_to_int8}

@@ -6,23 +6,13 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from workbench.backends.numpy.kernels.table import (
-    are_floats,
-    on_dense,
-    on_dense_float32,
-    plans,
-)
+from workbench.backends.numpy.kernels.table import are_floats, on_dense, on_dense_float32, plans
 from workbench.backends.numpy.layout import FLOAT32, Layout, Shape, dense
 from workbench.backends.numpy.loops import formulas, maps, rows
 from workbench.backends.numpy.loops.launch import Call
-from workbench.ops import (
-    normalization,
-    pooling,
-    reductions,
-    softmax,
-)
-from workbench.ops.namespace import Array, Ints, Namespace, normalize_axis
-from workbench.ops.operands import along_axis
+from workbench.ops import normalization, pooling, reductions, softmax
+from workbench.ops.machinery import Array, Ints, Namespace, normalize_axis
+from workbench.ops.routines import along_axis
 
 
 def _width_from(x: Layout, axis: int) -> int:

@@ -9,8 +9,7 @@ import numpy as np
 from workbench.backends.numpy.layout import FLOAT32, Layout, dense
 from workbench.backends.numpy.loops.launch import Call
 from workbench.backends.numpy.loops.processor import FLOATS
-from workbench.ops.namespace import Array, HostArray, K, Namespace
-from workbench.ops.registry import Kernel
+from workbench.ops.machinery import Array, HostArray, K, Kernel, Namespace
 
 INT8, UINT8 = np.dtype(np.int8), np.dtype(np.uint8)
 BYTES = frozenset([INT8, UINT8])

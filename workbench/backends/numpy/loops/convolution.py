@@ -46,8 +46,8 @@ from workbench.backends.numpy.loops.tiles import (
     locate_task,
     task_shape,
 )
-from workbench.ir.dtypes import DType
-from workbench.ops.windows import Windows
+from workbench.ir import DType
+from workbench.ops.routines import Windows
 
 Combine: TypeAlias = Callable[[Vector, Vector, int, Pointer], Vector]
 

@@ -17,8 +17,8 @@ from workbench.backends.numpy.layout import FLOAT32, Layout, Shape
 from workbench.backends.numpy.loops.compiler import compile_function, inline
 from workbench.backends.numpy.loops.primitives import Pointer, PointerType
 from workbench.backends.numpy.loops.team import TEAM
-from workbench.ir.dtypes import DType
-from workbench.ops.namespace import Array, HostArray
+from workbench.ir import DType
+from workbench.ops.machinery import Array, HostArray
 
 Call: TypeAlias = Callable[..., Array]
 """Takes arrays of the layouts that it was planned for. It ignores any further ones."""

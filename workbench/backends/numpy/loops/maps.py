@@ -19,8 +19,8 @@ from workbench.backends.numpy.loops.launch import (
 from workbench.backends.numpy.loops.primitives import Pointer, Vector
 from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import first_lanes, load, load_one, store
-from workbench.ir.dtypes import DType
-from workbench.ops.namespace import HostArray
+from workbench.ir import DType
+from workbench.ops.machinery import HostArray
 
 Formula: TypeAlias = Callable[[Vector, Vector, Vector], Vector]
 

@@ -7,12 +7,7 @@ import numpy as np
 
 from workbench.backends.numpy.layout import FLOAT32, Layout, Shape, dense
 from workbench.backends.numpy.loops.compiler import inline
-from workbench.backends.numpy.loops.launch import (
-    ZERO,
-    Call,
-    Loop,
-    ceil_divide,
-)
+from workbench.backends.numpy.loops.launch import ZERO, Call, Loop, ceil_divide
 from workbench.backends.numpy.loops.primitives import Pointer, Vector, address_of, call_c
 from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import (
@@ -38,8 +33,8 @@ from workbench.backends.numpy.loops.tiles import (
     packed_at,
     task_shape,
 )
-from workbench.ir.dtypes import DType
-from workbench.ops.namespace import HostArray
+from workbench.ir import DType
+from workbench.ops.machinery import HostArray
 
 
 class Product(NamedTuple):

@@ -6,13 +6,7 @@ from typing import NamedTuple
 from workbench.backends.numpy.layout import Layout, Shape
 from workbench.backends.numpy.loops.compiler import inline
 from workbench.backends.numpy.loops.formulas import at_least, exp_of_negative
-from workbench.backends.numpy.loops.launch import (
-    TASK_ELEMENTS,
-    ZERO,
-    Call,
-    Loop,
-    ceil_divide,
-)
+from workbench.backends.numpy.loops.launch import TASK_ELEMENTS, ZERO, Call, Loop, ceil_divide
 from workbench.backends.numpy.loops.primitives import Pointer, Vector
 from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import (

@@ -26,8 +26,8 @@ from workbench.backends.numpy.loops.simd import (
 )
 from workbench.backends.numpy.loops.team import SCRATCH_BYTES
 from workbench.backends.numpy.loops.tiles import BLOCK_COLUMNS, BLOCK_FLOATS, PANEL
-from workbench.ops.namespace import HostArray
-from workbench.ops.windows import Windows
+from workbench.ops.machinery import HostArray
+from workbench.ops.routines import Windows
 
 _RANK = 3  # Images of fewer axes get leading axes of size 1.
 _VECTORS = BLOCK_COLUMNS // LANES

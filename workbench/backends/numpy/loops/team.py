@@ -31,7 +31,8 @@ from workbench.backends.numpy.loops.primitives import (
     primitive,
 )
 from workbench.backends.numpy.loops.processor import IS_X86, MULTIPLIES_FAST
-from workbench.ops.namespace import HostArray
+from workbench.ops.machinery import HostArray
+from workbench.support import usable_cores
 
 SCRATCH_BYTES = 1 << 19
 """The working memory of each thread, which every task receives."""
@@ -178,7 +179,7 @@ class Team:
             return  # The cores belong to BLAS's threads, which spin between products.
         allowed = self._blas[0].get_num_threads() if self._blas else None
         if allowed != self._allowed:  # A debugger asks at every step, and the rest is slow.
-            cores, self._allowed = _usable_cores(), allowed
+            cores, self._allowed = usable_cores(), allowed
             self.size = min(allowed or cores, cores, _CORES)
             self._board[_HELPERS] = self.size - 1
 
@@ -216,10 +217,6 @@ class Team:
     def _serve(self, rank: int) -> None:
         self._help(self._board.ctypes.data, rank, self._scratch.address)
         self._awake.discard(rank)
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _CORES
 
 
 def _yield_address() -> Any:

@@ -26,7 +26,7 @@ from workbench.backends.numpy.loops.primitives import (
 )
 from workbench.backends.numpy.loops.processor import HAS_AVX512, LANES
 from workbench.backends.numpy.loops.team import TEAM
-from workbench.ir.dtypes import DType
+from workbench.ir import DType
 
 TILE_ROWS = 8 if HAS_AVX512 else 4  # The sums fill three quarters of the registers.
 PANEL = 3 * LANES

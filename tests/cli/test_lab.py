@@ -1,0 +1,63 @@
+import ast
+from pathlib import Path
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+from workbench.cli.lab import TOUR, copy_lessons, prepare_folder, starter_notebook
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def test_a_checkout_uses_its_own_notebooks(monkeypatch):
+    monkeypatch.chdir(CHECKOUT)
+    assert prepare_folder(None) == CHECKOUT / "notebooks"
+
+
+def test_elsewhere_the_lessons_are_copied_to_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    assert prepare_folder(None) == tmp_path / "workbench-notebooks"
+    assert len(list(tmp_path.glob("workbench-notebooks/*.ipynb"))) == 8
+
+
+def test_a_new_release_renews_untouched_lessons_and_never_an_edited_one(tmp_path):
+    source, folder = tmp_path / "source", tmp_path / "mine"
+    source.mkdir()
+    folder.mkdir()
+    (folder / "own.ipynb").write_text("mine")
+    for release in ("first", "second"):
+        for name in ("edited", "own", "untouched"):
+            (source / f"{name}.ipynb").write_text(release)
+        copy_lessons(source, folder)
+        if release == "first":
+            (folder / "edited.ipynb").write_text("my answers")
+    contents = {path.stem: path.read_text() for path in folder.glob("*.ipynb")}
+    assert contents == {"edited": "my answers", "own": "mine", "untouched": "second"}
+
+
+@pytest.mark.parametrize("name", ["plain.onnx", 'it\'s "odd" {0}\\é.onnx'])
+def test_a_model_gets_one_notebook_in_which_its_path_stays_text(tmp_path, name):
+    model = str(tmp_path / name)
+    notebook = starter_notebook(model, tmp_path)
+    code = ast.parse(nbformat.read(notebook, as_version=4).cells[0].source)
+    assert [node.value for node in ast.walk(code) if isinstance(node, ast.Constant)] == [model]
+    assert starter_notebook(model, tmp_path) == notebook
+    assert starter_notebook(str(tmp_path / "other" / name), tmp_path) != notebook
+
+
+def test_the_tour_in_jupyterlab(lab):
+    notebook = lab.run(CHECKOUT / "notebooks" / TOUR)
+    explorer, debugger = notebook.output(1), notebook.output(4)
+
+    explorer.locator("svg text", has_text="Gemm").first.click(force=True)
+    expect(explorer).to_contain_text("classifier.weight")
+    expect(explorer).to_contain_text("transB")
+
+    debugger.get_by_role("button", name="Step (").click()
+    notebook.wait_until("dbg.position == 1")
+    expect(debugger).to_contain_text("/conv1/Relu")
+    expect(notebook.output(5).locator("img, svg").first).to_be_visible()
+    assert notebook.errors == []

@@ -1,0 +1,128 @@
+"""Everything that needs SymPy. It is imported only when a dimension has no number.
+
+Inside the analyzer a symbol is a positive integer, which lets SymPy decide most comparisons.
+Users get plain symbols, so that `formula.subs("batch", 1)` works.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any
+
+import sympy
+
+from workbench.ops.machinery import Size
+
+_remember = functools.lru_cache(maxsize=8192)
+
+
+def symbol(name: str) -> Size:
+    return sympy.Symbol(name, integer=True, positive=True)
+
+
+def fraction(number: Fraction) -> Size:
+    return normal(sympy.Rational(number.numerator, number.denominator))
+
+
+@_remember
+def normal(formula: Size) -> Size:
+    """One spelling for equal polynomials, and an int for a whole number."""
+    expanded = formula if _is_expanded(formula) else sympy.expand(formula)
+    return int(expanded) if expanded.is_Integer else expanded
+
+
+def _is_expanded(formula: Size) -> bool:
+    """A quick test for a sum of plain products, since `expand` is slow even on those."""
+    factors = (part for term in sympy.Add.make_args(formula) for part in sympy.Mul.make_args(term))
+    return all(factor.as_base_exp()[0].is_Atom for factor in factors)
+
+
+@_remember
+def public(formula: Size) -> Size:
+    """The same formula over symbols that carry no assumptions."""
+    if not formula.args:
+        return sympy.Symbol(formula.name) if formula.is_Symbol else formula
+    # Deciding a Min or Max again is slow, and cannot succeed with fewer assumptions.
+    options = {"evaluate": False} if isinstance(formula, sympy.Min | sympy.Max) else {}
+    return formula.func(*map(public, formula.args), **options)
+
+
+@_remember
+def is_nonnegative(formula: Size) -> bool:
+    """True only when it is so at every size."""
+    if formula.is_number or not formula.is_polynomial():
+        return bool(formula.is_nonnegative)
+    # Counting each symbol from 0 instead of 1 shows the sign of such as m*n - n.
+    polynomial = sympy.Poly(formula)
+    return bool(min(polynomial.shift_list([1] * len(polynomial.gens)).coeffs()) >= 0)
+
+
+def is_minimum_of(formula: Size, other: Size) -> bool:
+    return _is_min(formula) and other in formula.args
+
+
+@_remember
+def smaller(a: Size, b: Size) -> Size:
+    return normal(sympy.Min(a, b))
+
+
+@_remember
+def larger(a: Size, b: Size) -> Size:
+    return normal(sympy.Max(a, b))
+
+
+@_remember
+def ratio(a: Size, b: Size) -> Size:
+    quotient = sympy.sympify(a) / b
+    return normal(quotient if isinstance(b, int) else sympy.cancel(quotient))
+
+
+@_remember
+def floor(formula: Size) -> Size:
+    return normal(sympy.floor(formula))
+
+
+@_remember
+def truncate(formula: Size) -> Size:
+    """Round towards zero."""
+    if formula.is_integer or is_nonnegative(formula):
+        return floor(formula)
+    return normal(sympy.floor(sympy.Max(formula, 0)) - sympy.floor(sympy.Max(-formula, 0)))
+
+
+def total(terms: Iterable[Size]) -> Size:
+    return normal(sympy.Add(*(count * term for term, count in Counter(terms).items())))
+
+
+def largest(candidates: Iterable[Size]) -> Size:
+    """The maximum of many polynomials, without those that another one always reaches."""
+    kept: dict[Size, dict[Any, Any]] = {}
+    for candidate in dict.fromkeys(candidates):
+        terms = sympy.sympify(candidate).as_coefficients_dict()
+        if not any(_covers(other, terms) for other in kept.values()):
+            kept = {size: other for size, other in kept.items() if not _covers(terms, other)}
+            kept[candidate] = terms
+    sizes = list(kept)
+    for size in list(sizes):
+        if any(other != size and _always_reaches(other, size) for other in sizes):
+            sizes.remove(size)
+    return sizes[0] if len(sizes) == 1 else sympy.Max(*sizes, evaluate=False)
+
+
+def _covers(terms: dict[Any, Any], others: dict[Any, Any]) -> bool:
+    return all(terms.get(term, 0) >= others.get(term, 0) for term in {*terms, *others})
+
+
+def _always_reaches(a: Size, b: Size) -> bool:
+    """Each Min that adds to `b` is replaced by one of its arguments, which is no smaller."""
+    excess = sympy.sympify(a - b)
+    for term, factor in excess.as_coefficients_dict().items():
+        if factor < 0 and term.has(sympy.Min):
+            bounds = {part: part.args[-1] for part in sympy.Mul.make_args(term) if _is_min(part)}
+            excess += factor * (term.xreplace(bounds) - term)
+    return bool(excess.is_polynomial()) and is_nonnegative(excess)
+
+
+def _is_min(formula: Size) -> bool:
+    return isinstance(formula, sympy.Min)

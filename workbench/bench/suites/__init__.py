@@ -1,0 +1,1 @@
+"""The fixed experiments, which `catalogue` finds by name."""

@@ -1,0 +1,82 @@
+"""`models`: every model of a folder on the workbench, ONNX Runtime and `onnx.reference`."""
+
+import copy
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from workbench import io
+from workbench.backends import get_backend, onnxruntime
+from workbench.bench.experiment import Contender, Experiment
+from workbench.bench.grid import Design
+from workbench.errors import InputError
+from workbench.ir import Graph, Program
+from workbench.results import PathLike
+from workbench.runtime import Engine
+from workbench.runtime.engines import OnnxRuntime
+from workbench.runtime.inputs import check_feeds, input_dims, sample_inputs
+from workbench.support import blas_threads
+from workbench.timing import Task
+
+_REFERENCE = "onnx.reference"
+_RIVAL = OnnxRuntime()
+_TOKENS = 128
+
+
+class Models(Experiment):
+    """NAME.npz beside a model holds its inputs. Otherwise they are samples."""
+
+    def __init__(self, engines: Mapping[str, Engine], folder: PathLike) -> None:
+        self._folder = Path(folder).expanduser().absolute()
+        if not self._folder.is_dir():
+            raise InputError(f"{folder} is not a folder. Give one that holds .onnx files.")
+        self.grid = [{"model": path.stem} for path in sorted(self._folder.glob("*.onnx"))]
+        if not self.grid:
+            raise InputError(f"There is no .onnx file in {folder}.")
+        self.engines = {**engines, **({_RIVAL.name: _RIVAL} if onnxruntime.is_installed() else {})}
+        series = (*self.engines, _REFERENCE)
+        baseline = _RIVAL.name if _RIVAL.name in series else _REFERENCE
+        self.design = Design("models", "models: one whole run", "backend", series, baseline, "runs")
+
+    def open(self) -> None:
+        """The rival gets as many threads as we have on the machine that measures."""
+        if _RIVAL.name in self.engines:
+            self.engines = {**self.engines, _RIVAL.name: OnnxRuntime(blas_threads())}
+        super().open()
+
+    def notes(self) -> list[str]:
+        missing = "ONNX Runtime is left out, as it is not installed: pip install onnxruntime"
+        return [] if _RIVAL.name in self.engines else [missing]
+
+    def prepare(self, at: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
+        program = io.load(self._folder / f"{at['model']}.onnx")
+        stored = self._folder / f"{at['model']}.npz"
+        inputs = stored if stored.exists() else _standard_inputs(program.graph)
+        feeds = check_feeds(program.graph, inputs)
+        return program, {value.name: data for value, data in feeds.items()}
+
+    def contender(self, series: str, prepared: tuple[Program, dict[str, Any]]) -> Contender:
+        if series == _REFERENCE:
+            return Contender(Task(_reference_run(*prepared), backend=get_backend("numpy")))
+        engine = self.engines[series]
+        engine.run(*prepared)  # A model that it refuses is noted before any rival is timed.
+        return Contender(Task(functools.partial(engine.run, *prepared), backend=engine.open()))
+
+
+def _standard_inputs(graph: Graph) -> dict[str, Any]:
+    """A batch of one, with 128 tokens or, as samples have anyway, 224 pixels."""
+    words = ("seq", "len", "token", "phoneme")
+    lengths = [
+        name
+        for name in input_dims(graph)
+        if any(word in name.lower() for word in words) and "+" not in name
+    ]
+    return sample_inputs(graph, dict.fromkeys(lengths, _TOKENS))
+
+
+def _reference_run(program: Program, feeds: dict[str, Any]) -> Callable[[], Any]:
+    from onnx.reference import ReferenceEvaluator
+
+    evaluator = ReferenceEvaluator(io.to_proto(program, sort=True))
+    return functools.partial(evaluator.run, None, copy.deepcopy(feeds))  # Ours are read-only.

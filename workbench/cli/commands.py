@@ -1,0 +1,263 @@
+"""The `workbench` command."""
+
+import argparse
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import workbench as wb
+from workbench import hooks
+from workbench.errors import InputError, SaveError, WorkbenchError
+
+DIFFERENT, MISTAKE, INTERRUPTED = 1, 2, 130
+
+Arguments = argparse.Namespace
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown and arguments.command is not _lab:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    arguments.passed_on = unknown
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
+            return int(arguments.command(arguments) or 0)
+    except BrokenPipeError:  # As in `workbench analyze model.onnx | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (WorkbenchError, OSError) as error:
+        _complain("error", error)
+        return MISTAKE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _complain(kind: str, message: object) -> None:
+    print(f"workbench: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> Any:
+        _complain("error", f"{message}. See {self.prog} --help.")
+        sys.exit(MISTAKE)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="workbench", description="A debugger and profiler for ONNX models.")
+    parser.add_argument("--version", action="version", version=f"workbench {wb.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(run: Callable[[Arguments], int | None], *options: str) -> Callable[..., Any]:
+        name, summary = run.__name__.lstrip("_"), (run.__doc__ or "").partition("\n")[0]
+        sub = commands.add_parser(name, help=summary, description=run.__doc__, allow_abbrev=False)
+        sub.set_defaults(command=run)
+        for option in options:
+            sub.add_argument(option, **_SHARED_OPTIONS[option])
+        return sub.add_argument
+
+    running = ("model", "--dim", "--inputs", "--backend", "--seed")
+
+    add = command(_lab)
+    add("model", nargs="?", **_SHARED_OPTIONS["model"])
+    add("--folder", type=Path, help="where to keep the notebooks (default: ~/workbench-notebooks)")
+
+    command(_analyze, "model", "--dim", "--inputs", "--json")
+
+    add = command(_draw, "model", "--dim")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help=".svg, .png or .dot")
+    add("--color", default="family", help="family, flops, parameters or memory")
+    add("--focus", metavar="NAME", help="a layer, or a node to draw with its neighbours")
+    add("--open", action="append", default=[], metavar="LAYER", help="a layer to unfold")
+
+    add = command(_run, *running, "--json")
+    add("--value", action="append", metavar="NAME", help="a value to give in place of the outputs")
+    add("-o", "--output", type=Path, metavar="FILE", help="save the results as .npz")
+
+    add = command(_profile, *running, "--budget", "--json", "--csv", "--save")
+    add("--trace", type=Path, metavar="FILE", help="save a Chrome trace, for Perfetto")
+
+    add = command(_compare, *running, "--json")
+    add("other", help="a second model, or the name of a second backend")
+    add("--rtol", type=float, help="relative tolerance (default: by dtype)")
+    add("--atol", type=float, help="absolute tolerance (default: by dtype)")
+
+    add = command(_bench, "--budget", "--json", "--csv", "--save")
+    add("suite", help="elementwise, reduction, dot, remove_node, extract_subtree or models")
+    add("folder", nargs="?", help="for models: a folder of .onnx files")
+    add("--backend", action="append", help="may be repeated (default: numpy)")
+    add("--size", action="append", type=_size, metavar="N", help="may be repeated; 1e6 works")
+
+    add = command(_doctor)
+    add("--gpu", action="store_true", help="check and time everything on the GPU (minutes)")
+    add("--backend", default="cupy", help="which GPU, such as cupy:1")
+    add("--json", nargs="?", const="-", metavar="FILE", help="write the results as JSON")
+    return parser
+
+
+def _size(text: str) -> int:
+    try:
+        if float(text).is_integer():
+            return int(float(text))
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+
+
+def _dim(text: str) -> tuple[str, int]:
+    name, equals, size = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=N, such as batch_size=1")
+    return name.strip(), _size(size)
+
+
+_SHARED_OPTIONS: dict[str, dict[str, Any]] = {
+    "model": {"help": "a path, hf://owner/repo/file, or an example such as example:digits"},
+    "--dim": {
+        "action": "append",
+        "type": _dim,
+        "default": [],
+        "metavar": "NAME=N",
+        "help": "the size of a named dimension; may be repeated",
+    },
+    "--inputs": {"metavar": "FILE", "help": "an .npz file of real inputs"},
+    "--backend": {"default": "numpy", "help": "numpy, cupy or onnxruntime"},
+    "--seed": {"type": int, "default": 0, "help": "for sample inputs and random operators"},
+    "--budget": {"type": float, "metavar": "SECONDS", "help": "about how long to measure"},
+    "--json": {"action": "store_true", "help": "print JSON"},
+    "--csv": {"action": "store_true", "help": "print CSV"},
+    "--save": {"type": Path, "metavar": "FILE", "help": "also save the result as .json or .csv"},
+}
+
+
+def _load(source: str) -> wb.Model:
+    name = source.removeprefix("example:")
+    return wb.load(source) if name == source else wb.example(name)
+
+
+def _inputs(model: wb.Model, arguments: Arguments) -> Any:
+    if arguments.inputs and arguments.dim:
+        raise InputError("Give --inputs or --dim, not both: real inputs have their own sizes.")
+    return arguments.inputs or model.sample_inputs(dict(arguments.dim), seed=arguments.seed)
+
+
+def _report(result: Any, arguments: Arguments) -> None:
+    if arguments.json:
+        print(json.dumps(result.to_dict(), indent=2))
+    elif getattr(arguments, "csv", False):
+        print(result.to_csv(), end="")
+    else:
+        print(result)
+    if getattr(arguments, "save", None):
+        result.save(arguments.save)
+
+
+def _lab(arguments: Arguments) -> int:
+    """Open JupyterLab on the tour, or on a notebook for a model.
+
+    Other options go to JupyterLab; write them as --port=9000.
+    """
+    from workbench.cli import lab
+
+    if arguments.model is not None:
+        _load(arguments.model)  # A mistake is better told here than in a notebook.
+    return lab.launch(arguments.model, arguments.folder, arguments.passed_on)
+
+
+def _analyze(arguments: Arguments) -> None:
+    """Print shapes, FLOPs and memory, without running the model."""
+    dims = dict(arguments.dim) or None
+    _report(_load(arguments.model).analyze(arguments.inputs, dims=dims), arguments)
+
+
+def _draw(arguments: Arguments) -> None:
+    """Write the picture that the explorer opens with."""
+    options = {
+        "dims": dict(arguments.dim) or None,
+        "focus": arguments.focus,
+        "open": arguments.open,
+    }
+    program = _load(arguments.model).program
+    hooks.render("picture").draw(program, arguments.output, arguments.color, **options)
+
+
+def _run(arguments: Arguments) -> None:
+    """Run the model on real or sample inputs, and sum up each output."""
+    from workbench.cli.outputs import OutputSummary, save_outputs
+
+    model = _load(arguments.model)
+    results = model.run(
+        _inputs(model, arguments),
+        outputs=arguments.value,
+        backend=arguments.backend,
+        seed=arguments.seed,
+    )
+    _report(OutputSummary(results), arguments)
+    if arguments.output:
+        save_outputs(results, arguments.output)
+
+
+def _profile(arguments: Arguments) -> None:
+    """Time each node."""
+    model = _load(arguments.model)
+    budget = {} if arguments.budget is None else {"budget": arguments.budget}
+    inputs = _inputs(model, arguments)
+    profile = model.profile(inputs, backend=arguments.backend, seed=arguments.seed, **budget)
+    _report(profile, arguments)
+    if arguments.trace:
+        profile.save_trace(arguments.trace)
+
+
+def _compare(arguments: Arguments) -> int:
+    """Find the node that makes two models disagree. Exits with 1 if they do."""
+    from workbench.backends import NAMES
+
+    model, other = _load(arguments.model), arguments.other
+    comparison = wb.compare(
+        model,
+        other if other.partition(":")[0] in NAMES else _load(other),
+        _inputs(model, arguments),
+        backend=arguments.backend,
+        rtol=arguments.rtol,
+        atol=arguments.atol,
+        seed=arguments.seed,
+    )
+    _report(comparison, arguments)
+    return 0 if comparison.agrees else DIFFERENT
+
+
+def _bench(arguments: Arguments) -> None:
+    """Run a benchmark suite."""
+    timings = wb.benchmark(
+        arguments.suite,
+        backends=arguments.backend or ["numpy"],
+        sizes=arguments.size,
+        folder=arguments.folder,
+        budget=arguments.budget,
+    )
+    _report(timings, arguments)
+
+
+def _doctor(arguments: Arguments) -> int:
+    """Report versions, backends and Graphviz. Exits with 1 if a result is wrong."""
+    from workbench.doctor.checks import failures
+    from workbench.doctor.report import examine
+    from workbench.results.files import write_json
+
+    if arguments.json not in (None, "-") and not Path(arguments.json).parent.is_dir():
+        raise SaveError(f"Cannot write {arguments.json}: its folder does not exist.")
+    progress = sys.stderr if arguments.json == "-" else sys.stdout
+    checks, record = examine(
+        arguments.backend if arguments.gpu else None,
+        lambda check: print(check, file=progress, flush=True),
+    )
+    if arguments.json == "-":
+        print(json.dumps(record, indent=2))
+    elif arguments.json:
+        write_json(arguments.json, record)
+    return DIFFERENT if failures(checks) else 0

@@ -1,0 +1,10 @@
+"""Compare two models, or one model on two engines, value by value.
+
+`alignment` pairs their values. A `trial` runs both `sides` in `lockstep` on one feed and judges
+each pair. The feeds add up in a `tally`, which becomes a `ranking`, a `verdict` and the `result`.
+"""
+
+from workbench.comparison.driver import compare
+from workbench.comparison.result import Comparison
+from workbench.comparison.tolerance import Tolerance
+from workbench.comparison.trial import Trial

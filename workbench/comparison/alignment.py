@@ -1,0 +1,183 @@
+"""Decide which value of the other model stands for each value of the reference.
+
+Names decide, because tensor names survive quantization where node names do not. Weights, and
+the Constant nodes that stand for them, are not aligned: they belong to the node that reads them.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from workbench.errors import InputError, listing
+from workbench.ir import Graph, Node, Program, Value, is_op, required_inputs, topological_order
+from workbench.structure import names_in
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """A value of the reference and its twin. `index` is its place in the reference's run."""
+
+    index: int
+    value: Value
+    twin: Value
+    is_output: bool  # of the whole model
+
+
+@dataclass(eq=False)
+class GraphMatch:
+    """Two graphs that run side by side: the main ones, or the bodies of two matching nodes."""
+
+    graph: Graph
+    twin: Graph
+    pairs: dict[Node | None, list[Pair]] = field(default_factory=dict)  # by the value's producer
+    nodes: dict[Node, Node] = field(default_factory=dict)  # whose results are aligned
+
+
+class Alignment:
+    """The pairs of two programs. `mapping` renames values, or with None leaves them out."""
+
+    def __init__(self, program: Program, other: Program, mapping: Mapping[str, str | None]) -> None:
+        self.program, self.other, self.mapping = program, other, mapping
+        self.pairs: list[Pair] = []
+        self.matches: dict[tuple[Graph, Graph], GraphMatch] = {}
+        self.by_position: list[tuple[Value, Value]] = []  # inputs and outputs whose names differ
+        self._values = _by_name(program.graph)
+        self.inputs = self._pair_inputs()
+        self.is_piece = any(value.producer for value in self.inputs.values())
+        self.main = self._match(program.graph, other.graph)
+        if not self.pairs:
+            raise InputError(
+                "The models have no computed value of the same name, and their outputs cannot be "
+                f"paired: {listing(v.name for v in program.graph.outputs) or 'none'} against "
+                f"{listing(v.name for v in other.graph.outputs) or 'none'}. "
+                "Pass mapping={name in the first: name in the second}."
+            )
+
+    def twin_name(self, value: Value) -> str | None:
+        return self.mapping.get(value.name, value.name)
+
+    @property
+    def missing_outputs(self) -> list[Value]:
+        """The reference's outputs that the other model does not compute, unless it is a piece."""
+        paired = {pair.value for pair in self.pairs}
+        outputs = () if self.is_piece else self.program.graph.outputs
+        return [v for v in outputs if v not in paired and self.twin_name(v) is not None]
+
+    def _pair_inputs(self) -> dict[Value, Value]:
+        """The reference's value for each input of the other. It is a computed one for a piece."""
+        sources = {self.twin_name(value): value for value in self._values.values()}
+        sources |= {twin: self._values[n] for n, twin in self.mapping.items() if n in self._values}
+        found = {
+            twin: value
+            for twin in self.other.graph.inputs
+            if (value := sources.get(twin.name)) and (value.is_input or twin.tensor is None)
+        }
+        spare = [v for v in required_inputs(self.program.graph) if v not in found.values()]
+        unfed = [twin for twin in required_inputs(self.other.graph) if twin not in found]
+        if len(spare) == len(unfed):
+            self.by_position += zip(spare, unfed, strict=True)
+            found.update(zip(unfed, spare, strict=True))
+        return found
+
+    def _match(self, graph: Graph, twin: Graph) -> GraphMatch:
+        match = self.matches[graph, twin] = GraphMatch(graph, twin)
+        is_main = graph is self.program.graph
+        twins = self._twins(graph, twin, is_main)
+
+        def add(node: Node | None, values: Sequence[Value]) -> None:
+            for value in values:
+                pair = Pair(len(self.pairs), value, twins[value], is_main and value.is_output)
+                self.pairs.append(pair)
+                match.pairs.setdefault(node, []).append(pair)
+
+        for node in topological_order(graph):
+            aligned = [value for value in node.results if value in twins]
+            if aligned and (counterpart := twins[aligned[0]].producer):
+                match.nodes[node] = counterpart
+                for bodies in self._bodies(node, counterpart):
+                    if bodies not in self.matches:
+                        self._match(*bodies)
+            add(node, aligned)
+        add(None, [value for value in twins if value.producer is None])
+        return match
+
+    def _twins(self, graph: Graph, twin: Graph, is_main: bool) -> dict[Value, Value]:
+        known = _by_name(twin)
+        twins = {
+            value: found if value.name in self.mapping else _with_its_clamp(value, found)
+            for value in graph.values()
+            if is_computed(value) or (is_main and value.is_output)
+            if (found := known.get(self.twin_name(value)))
+            if found.is_output or not found.is_input
+        }
+        if is_main:
+            return twins | self._renamed_outputs(twins)
+        by_position = zip(graph.outputs, twin.outputs, strict=False)
+        return {
+            value: result
+            for value, result in by_position
+            if value.graph is graph and result.graph is twin and value.producer and result.producer
+            if value.name not in self.mapping
+        } | twins
+
+    def _renamed_outputs(self, twins: Mapping[Value, Value]) -> dict[Value, Value]:
+        """Outputs pair with outputs, even where a name lives on inside the other model."""
+        outputs = dict.fromkeys(self.program.graph.outputs)
+        taken = {twins.get(value) for value in outputs}
+        spare = [twin for twin in dict.fromkeys(self.other.graph.outputs) if twin not in taken]
+        unpaired = [
+            value
+            for value in outputs
+            if value.name not in self.mapping and not (value in twins and twins[value].is_output)
+        ]
+        if self.is_piece or len(spare) != len(unpaired):
+            return {}
+        self.by_position += zip(unpaired, spare, strict=True)
+        return dict(zip(unpaired, spare, strict=True))
+
+    def _bodies(self, node: Node, twin: Node) -> Iterator[tuple[Graph, Graph]]:
+        function, twin_function = self.program.function_for(node), self.other.function_for(twin)
+        if function and twin_function:
+            yield function.graph, twin_function.graph
+        elif node.subgraphs and node.op_type == twin.op_type:
+            for name, body in node.attributes.items():
+                if isinstance(body, Graph) and isinstance(twin.attributes.get(name), Graph):
+                    yield body, twin.attributes[name]
+
+
+def is_computed(value: Value) -> bool:
+    return value.producer is not None and not is_op(value.producer, "Constant")
+
+
+def _with_its_clamp(value: Value, twin: Value) -> Value:
+    """Quantizers drop a Relu, give its name to what it read, and let the next rounding clamp it."""
+    if not is_op(value.producer, "Relu", "Clip") or is_op(twin.producer, "Relu", "Clip"):
+        return twin
+    later = twin
+    for op_type in ("QuantizeLinear", "DequantizeLinear"):
+        readers = later.consumers
+        if later.is_output or len(readers) != 1 or not is_op(readers[0], op_type):
+            return twin
+        later = readers[0].results[0]
+    return later
+
+
+def checked_mapping(
+    program: Program, other: Program, mapping: Mapping[str, str | None] | None
+) -> dict[str, str | None]:
+    if mapping is None:
+        return {}
+    if not isinstance(mapping, Mapping):
+        raise InputError(
+            "mapping= takes a dictionary from the first model's value names to the second's, "
+            f"not a {type(mapping).__name__}."
+        )
+    first, second = names_in(program).value, names_in(other).value
+    return {
+        first(name, "value of the first model").name: twin
+        and second(twin, "value of the second model").name
+        for name, twin in mapping.items()
+    }
+
+
+def _by_name(graph: Graph) -> dict[str | None, Value]:
+    return {value.name: value for value in graph.values()}

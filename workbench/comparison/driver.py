@@ -1,0 +1,72 @@
+"""Add up what each feed of a trial shows."""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+from workbench.comparison.result import Comparison
+from workbench.comparison.streams import is_stream, read_feeds
+from workbench.comparison.tally import Tally
+from workbench.comparison.trial import Feed, Trial
+from workbench.errors import InputError, WorkbenchError
+from workbench.runtime.inputs import Inputs
+from workbench.support.parallel import check_executor, map_shared
+from workbench.support.progress import progress_bar
+
+
+class _Progress(NamedTuple):
+    """It is replaced as a whole, so that Ctrl-C never leaves a feed half counted."""
+
+    tally: Tally
+    worst_feed: Feed
+    severity: tuple[bool, bool, float]
+
+    def after(self, feed: Feed, tally: Tally) -> "_Progress":
+        if (severity := tally.severity) > self.severity:
+            return _Progress(self.tally.merged(tally), feed, severity)
+        return self._replace(tally=self.tally.merged(tally))
+
+
+def compare(
+    trial: Trial, inputs: Inputs | Iterable[Inputs], executor: Executor | None
+) -> Comparison:
+    """See `workbench.compare`."""
+    check_executor(executor)
+    graph = trial.alignment.program.graph
+    progress: _Progress | None = None
+    interrupted = False
+    total = (operator.length_hint(inputs) or None) if is_stream(graph, inputs) else 1
+    # Each call is made when it is due, so all but the first know what that one dropped.
+    calls = (
+        functools.partial(Trial.measure, feed=feed, dropped=progress and progress.tally.dropped)
+        for feed in read_feeds(graph, inputs)
+    )
+    try:
+        with (
+            contextlib.closing(map_shared(executor, trial, calls)) as results,
+            progress_bar("Comparing", "feed", total) as advance_to,
+        ):
+            for call, tally in results:
+                feed = call.keywords["feed"]
+                progress = (
+                    progress.after(feed, tally)
+                    if progress
+                    else _Progress(tally, feed, tally.severity)
+                )
+                advance_to(progress.tally.feeds)
+    except KeyboardInterrupt:
+        if progress is None:
+            raise
+        interrupted = True
+    except WorkbenchError as error:
+        if progress is not None:
+            error.add_note(f"The first {progress.tally.feeds:,} feeds of the stream were accepted.")
+        raise
+    if progress is None:
+        raise InputError(
+            "The stream of inputs is empty, so nothing was compared. A generator runs only once."
+        )
+    return Comparison(trial, progress.tally, progress.worst_feed, interrupted=interrupted)

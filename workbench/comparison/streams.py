@@ -1,0 +1,46 @@
+"""Read `inputs=` as a stream of feeds, whether it is one or many."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from workbench.comparison.trial import Feed
+from workbench.errors import InputError
+from workbench.ir import Graph, OptionalType, SequenceType, required_inputs
+from workbench.runtime.inputs import Inputs, by_name
+
+
+def read_feeds(graph: Graph, inputs: Inputs | Iterable[Inputs]) -> Iterator[Feed]:
+    """Each feed is a copy: a loader may fill the same buffer again for the next one."""
+    for number, item in enumerate(inputs if is_stream(graph, inputs) else [inputs]):
+        if item is None and required_inputs(graph):
+            raise InputError(f"Feed {number} is None. Give a dictionary of inputs by name.")
+        yield {name: _copied(data) for name, data in by_name(graph, item).items()}
+
+
+def is_stream(graph: Graph, inputs: Inputs | Iterable[Inputs]) -> bool:
+    """A list of numbers is one feed, and so is a list of arrays for an input that takes one."""
+    if _is_named(inputs) or _is_array(inputs) or not isinstance(inputs, Iterable):
+        return False
+    if not isinstance(inputs, list | tuple) or not inputs:
+        return True
+    types = [value.type for value in required_inputs(graph)]
+    if len(types) == 1 and isinstance(types[0], SequenceType | OptionalType):
+        return _is_named(inputs[0])
+    is_file = isinstance(inputs[0], str) and inputs[0].endswith((".npz", ".npy"))
+    return is_file or isinstance(inputs[0], Mapping | os.PathLike) or _is_array(inputs[0])
+
+
+def _is_named(inputs: object) -> bool:
+    return isinstance(inputs, Mapping | str | os.PathLike)
+
+
+def _is_array(data: object) -> bool:
+    return bool(getattr(data, "ndim", 0)) or hasattr(data, "__dlpack__")
+
+
+def _copied(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_copied(item) for item in data]
+    copy = getattr(data, "copy", None) or getattr(data, "clone", None)
+    return copy() if copy else data

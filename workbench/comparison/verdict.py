@@ -1,0 +1,165 @@
+"""Put the findings into words: the verdict, and the notes that qualify it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from workbench.comparison.alignment import Alignment, is_computed
+from workbench.comparison.changes import Change
+from workbench.comparison.randomness import unshared_draws
+from workbench.comparison.ranking import Ranking
+from workbench.comparison.rows import CAUSE, ValueRow
+from workbench.comparison.tally import Tally
+from workbench.comparison.trial import Trial
+from workbench.errors import listing
+from workbench.structure import is_random
+from workbench.support import counted, format_error, printable, short_name
+
+
+class SideName(NamedTuple):
+    model: str
+    backend: str
+
+
+def name_sides(trial: Trial) -> list[SideName]:
+    programs = trial.alignment.program, trial.alignment.other
+    return [
+        SideName(program.name, engine.name)
+        for program, engine in zip(programs, trial.engines, strict=True)
+    ]
+
+
+def write_title(trial: Trial) -> str:
+    own, theirs = name_sides(trial)
+    if own.backend != theirs.backend:
+        return f"{short_name(own.model)}: {own.backend} against {theirs.backend}"
+    if trial.alignment.program is trial.alignment.other:
+        return f"{short_name(own.model)} against itself"
+    other = "another version" if own.model == theirs.model else short_name(theirs.model)
+    return f"{short_name(own.model)} against {other}"
+
+
+def write_verdict(trial: Trial, tally: Tally, ranking: Ranking) -> str:
+    """A sentence or two."""
+    subject = "models" if len(set(trial.engines)) == 1 else "backends"
+    first, rows = ranking.first, ranking.rows
+    if first is not None:
+        share = f" on {tally.diverging_feeds:,} of {tally.feeds:,} feeds" * (tally.feeds > 1)
+        blame, outcome = _blame(first, rows[0]), _outcome(tally, rows)
+        return f"The {subject} differ{share}, first at {blame} {outcome}"
+    if tally.failure:
+        return "The second side failed to run, though the values that were compared agree."
+    if missing := trial.alignment.missing_outputs:
+        names = listing(value.name for value in missing)
+        return f"The aligned values agree, but the second model lacks the output {names}."
+    feeds = f" on all {tally.feeds:,} feeds" * (tally.feeds > 1)
+    largest = max((row.record.total.error for row in rows if row.record.total), default=0.0)
+    if not largest:
+        return f"The {subject} agree{feeds}: every aligned value is identical."
+    return (
+        f"The {subject} agree{feeds}: every aligned value is within tolerance, "
+        f"and the largest error is {format_error(largest)}."
+    )
+
+
+def _blame(first: ValueRow, worst: ValueRow) -> str:
+    if first.record.by_optimizer:
+        return f"{_named(first)}, but only when ONNX Runtime runs and optimizes the whole model."
+    total = first.record.total
+    start = f"{_named(first)} ({first.note})" if total and total.is_broken else _named(first)
+    local = worst.record.local
+    if worst.status != CAUSE or local is None:
+        if "float" in first.record.dtypes[0]:
+            return f"{start}, where errors that are each within tolerance have added up."
+        return f"{start}, where an error within tolerance tips a rounding or a comparison."
+    if worst is first:
+        size = "" if local.is_broken else f", {format_error(local.error)}"
+        return f"{start}, which also has the largest local error{size}."
+    size = worst.note if local.is_broken and worst.note else format_error(local.error)
+    return f"{start}, and the largest local error ({size}) is at {_named(worst)}."
+
+
+def _outcome(tally: Tally, rows: Sequence[ValueRow]) -> str:
+    if tally.failure:
+        return "The second side failed before the end."
+    outputs = [row for row in rows if row.pair.is_output and row.record.total]
+    diverging = [row for row in outputs if row.record.diverges]
+    if not diverging:
+        return "The outputs are still within tolerance." if outputs else "No output is aligned."
+    worst = max(diverging, key=lambda row: row.total_error)
+    if worst.record.total and worst.record.total.is_broken:
+        return f"The output {_quoted(worst.value)} differs: {worst.note}."
+    return f"The output {_quoted(worst.value)} is off by {format_error(worst.total_error)}."
+
+
+def _named(row: ValueRow) -> str:
+    if row.node is not None and row.node.name:
+        return f"{short_name(row.place.op)} {_quoted(row.place.label)}"
+    source = f"{short_name(row.place.op)} {_quoted(row.place.label)}, giving " * bool(row.node)
+    return f"{source or 'the output '}{_quoted(row.value)}"
+
+
+def _quoted(name: str) -> str:
+    return f"'{printable(name, 200)}'"
+
+
+def count_computed(alignment: Alignment) -> int:
+    """How many of the reference's values could have been aligned."""
+    program = alignment.program
+    computed = {v for node in program.all_nodes() for v in node.results if is_computed(v)}
+    return len(computed | set(program.graph.outputs))
+
+
+def write_notes(
+    trial: Trial, tally: Tally, rows: Sequence[ValueRow], interrupted: bool
+) -> Iterator[str]:
+    alignment = trial.alignment
+    if interrupted:
+        yield f"Interrupted. The figures cover the {counted(tally.feeds, 'feed')} until then."
+    if tally.failure:
+        yield f"The second side failed: {printable(tally.failure, 1000)}"
+    if len(rows) < count_computed(alignment) and all(row.pair.is_output for row in rows):
+        yield (
+            "Only the outputs could be aligned, so the blame covers all that leads to them. "
+            "Pass mapping={name in the first model: name in the second} to narrow it down."
+        )
+    if alignment.by_position:
+        names = (f"{_quoted(v.name)} with {_quoted(t.name)}" for v, t in alignment.by_position[:8])
+        yield f"Their names differ, so these were paired by position: {', '.join(names)}."
+    if tally.first is not None and (missing := alignment.missing_outputs):
+        yield f"The second model lacks the output {listing(value.name for value in missing)}."
+    if tally.dropped:
+        shown = listing((alignment.pairs[index].value.name for index in sorted(tally.dropped)), 3)
+        yield f"Left out, as these names mean something else in the second model: {shown}."
+    if any(row.record.total and row.record.total.shared_nans for row in rows):
+        yield "Both sides give NaNs in the same places. model.find_nan(inputs) looks for the cause."
+    yield from _notes_on_chance(trial)
+    if tally.stand_ins:
+        yield (
+            f"ONNX Runtime cannot run some {listing(sorted(tally.stand_ins))} nodes alone, "
+            "so its own results for them are checked only through the outputs."
+        )
+
+
+def _notes_on_chance(trial: Trial) -> Iterator[str]:
+    alignment = trial.alignment
+    if unshared := unshared_draws(alignment):
+        yield (
+            f"The random draws of {counted(len(unshared), 'node')}, such as {unshared[0]}, cannot "
+            "be repeated on the other side. What depends on them differs by chance."
+        )
+    is_seeded = all(engine.obeys_seed for engine in trial.engines)
+    if not is_seeded and any(map(is_random, alignment.other.all_nodes())):
+        yield (
+            "ONNX Runtime's random draws cannot be seeded from here, so its random operators are "
+            "not checked: both sides got the workbench's draws."
+        )
+
+
+def summarize_changes(changes: Sequence[Change]) -> str:
+    """Such as '2 nodes added, 1 weight changed'."""
+    counts = Counter((change.subject, change.kind) for change in changes)
+    parts = (
+        f"{counted(count, subject)} {kind}" for (subject, kind), count in sorted(counts.items())
+    )
+    return ", ".join(parts)

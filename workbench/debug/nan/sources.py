@@ -1,0 +1,97 @@
+"""The NaNs and infinities that a run is given: in its inputs, weights and constants."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from workbench.backends import Backend
+from workbench.debug.subject import Subject
+from workbench.ir import Node, Value, arrays_in, buffer_of, is_float, is_op
+from workbench.runtime import Step
+from workbench.tensors import as_real, pieces, summarize
+
+
+class Source(NamedTuple):
+    """An input, a weight or a constant that is not all finite."""
+
+    value: Value
+    role: str
+    data: Any
+    nans: int
+    infs: int
+    is_mask: bool  # It holds nothing but 0 and -inf.
+
+
+class Sources:
+    """Looks at each input and weight once, and knows it again inside loops and functions."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._seen: dict[Value, Any] = {}
+        self._bad: dict[Value, Source] = {}
+
+    def read_by(self, step: Step, inputs: Sequence[Any]) -> dict[int, Source]:
+        """The step's bad inputs by slot."""
+        found = (
+            (slot, self.find(value, data))
+            for slot, (value, data) in enumerate(zip(step.inputs, inputs, strict=True))
+            if value is not None
+        )
+        return {slot: source for slot, source in found if source is not None}
+
+    def find(self, value: Value, data: Any) -> Source | None:
+        if role := self._role(value):
+            if self._seen.get(value) is not data:
+                self._seen[value] = data
+                self._bad.pop(value, None)
+                if not all_finite(self._subject.backend, data):
+                    self._bad[value] = _describe(self._subject.backend, value, role, data)
+            return self._bad.get(value)
+        for source in self._bad.values():
+            # Scan gives its body slices, and SequenceMap elements.
+            is_part = value.producer is None and _overlaps(data, source.data)
+            if data is source.data or (is_part and not all_finite(self._subject.backend, data)):
+                return source
+        return None
+
+    def with_nans(self) -> list[Source]:
+        """Those seen so far that hold a NaN."""
+        return [source for source in self._bad.values() if source.nans]
+
+    def _role(self, value: Value) -> str | None:
+        if value in self._subject.feeds:
+            return "input"
+        if value.tensor is not None:
+            return "weight"
+        return "constant" if value.producer and is_constant(value.producer) else None
+
+
+def is_constant(node: Node) -> bool:
+    return is_op(node, "Constant", "ConstantOfShape")
+
+
+def floats_in(data: Any) -> list[Any]:
+    return [array for array in arrays_in(data) if is_float(array.dtype)]
+
+
+def all_finite(backend: Backend, data: Any) -> bool:
+    """Checked where the data is: only the answer leaves a device."""
+    for array in floats_in(data):
+        xp = backend.namespace_of(array)
+        if not all(xp.to_host(xp.isfinite(piece).all()) for piece in pieces(array)):
+            return False
+    return True
+
+
+def _describe(backend: Backend, value: Value, role: str, data: Any) -> Source:
+    nans, infs, is_mask = 0, 0, True
+    for array in floats_in(data):
+        xp, found = backend.namespace_of(array), summarize(array, backend)
+        nans, infs = nans + found.nans, infs + found.infs
+        is_mask = is_mask and found.zeros + found.infs == found.size
+        is_mask = is_mask and not any(xp.to_host((as_real(xp, p) > 0).any()) for p in pieces(array))
+    return Source(value, role, data, nans, infs, is_mask)
+
+
+def _overlaps(data: Any, other: Any) -> bool:
+    buffers = {id(buffer_of(array)) for array in arrays_in(other)}
+    return any(id(buffer_of(array)) in buffers for array in arrays_in(data))

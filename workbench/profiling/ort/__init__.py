@@ -1,0 +1,1 @@
+"""ONNX Runtime runs a copy whose names are `tags`; `mapping` leads its kernels back to nodes."""

@@ -1,0 +1,1 @@
+"""Timings as charts and static HTML."""

@@ -1,0 +1,1 @@
+"""A debugger or a finding as static HTML."""

@@ -1,0 +1,51 @@
+"""A number for each node, to be painted on the graph."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from workbench.errors import InputError
+from workbench.ir import Node, Program
+from workbench.results.amounts import Amount, roll_up, worst
+from workbench.results.nodes import NodeInfo, join_nodes, snapshot
+from workbench.support import format_figure
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """What `color=` paints. Any object whose `overlay()` returns one can be given as `color=`.
+
+        Overlay("Time", seconds_by_label, format_seconds)
+        Overlay("Local error", error_by_node, fold="max", log=True)
+
+    `values` is keyed by nodes or by their labels; a node that is left out stays grey, and None is
+    unknown. A folded layer shows the sum or the maximum of its nodes. `log` suits values of many
+    magnitudes. `measured` says what the labels stood for, so that a related model can be painted.
+    """
+
+    title: str
+    values: Mapping[Any, Any]
+    format: Callable[[float], str] = format_figure
+    fold: Literal["sum", "max"] = "sum"
+    log: bool = False
+    measured: Sequence[NodeInfo] = ()
+
+    def combined(self, parts: Iterable[Any]) -> Amount:
+        return roll_up(parts, sum if self.fold == "sum" else worst)
+
+    def on(self, program: Program) -> "Overlay":
+        """Keyed by the program's own nodes."""
+        nodes: Mapping[Any, Node] = program.nodes_by_label()
+        if self.measured:
+            twins = join_nodes(self.measured, snapshot(program).values())
+            nodes = {own.label: nodes[twin.label] for own, twin in twins.items()}
+        labels = program.labels()
+        values = {
+            node: amount
+            for key, amount in self.values.items()
+            if (node := key if key in labels else nodes.get(getattr(key, "name", key)))
+        }
+        if self.values and not values:
+            raise InputError(f"{self.title!r} was measured on another model: no node is in both.")
+        return dataclasses.replace(self, values=values, measured=())

@@ -1,0 +1,186 @@
+"""Check a caller's inputs against what the model declares, before anything runs."""
+
+import os
+import zipfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from workbench.backends import Backend, get_backend
+from workbench.errors import InputError, did_you_mean, listing
+from workbench.ir import Graph, OptionalType, SequenceType, Shape, TensorType, Value, ValueType
+from workbench.ir.dtypes import STRING, DType, dtype_name, is_float
+from workbench.ir.queries import required_inputs
+from workbench.ops.machinery import Array, Namespace
+from workbench.runtime.inputs.dims import dim_name, is_static
+
+Inputs: TypeAlias = Any
+"""Arrays by name, the path of an .npz file, or one array for a model that has one input."""
+
+
+def check_feeds(
+    graph: Graph,
+    inputs: Inputs,
+    backend: str | Backend = "numpy",
+    needed: Collection[Value] | None = None,
+) -> dict[Value, Any]:
+    """Each input in its declared dtype, as a read-only view where no conversion is needed."""
+    given = by_name(graph, inputs)
+    declared = {value.name: value for value in graph.inputs}
+    if unknown := [name for name in given if name not in declared]:
+        raise InputError(_describe_unknown(graph, unknown[0]))
+    absent = [v for v in required_inputs(graph) if v.name not in given]
+    feeds: dict[Value, Any] = {v: None for v in absent if isinstance(v.type, OptionalType)}
+    if missing := [v for v in absent if v not in feeds and (needed is None or v in needed)]:
+        wanted = ", ".join(f"{value.name!r} ({value.type or 'any type'})" for value in missing)
+        raise InputError(f"Missing input {wanted}. model.sample_inputs() makes a full set.")
+    checker = _Checker(get_backend(backend))
+    for name, data in given.items():
+        feeds[declared[name]] = checker.checked(name, data, declared[name].type)
+    return feeds
+
+
+def by_name(graph: Graph, inputs: Inputs) -> Mapping[str, Any]:
+    """Any form of `Inputs` as a mapping."""
+    if inputs is None or isinstance(inputs, Mapping):
+        return inputs or {}
+    if isinstance(inputs, str | os.PathLike):
+        return by_name(graph, _read_arrays(Path(inputs).expanduser()))
+    required = required_inputs(graph)
+    if len(required) != 1:
+        names = listing(value.name for value in required) or "none"
+        raise InputError(f"Give the inputs as a dictionary by name. The model's are: {names}.")
+    return {required[0].name: inputs}
+
+
+def _read_arrays(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            stored = np.load(file, allow_pickle=False)
+            return stored if isinstance(stored, np.ndarray) else dict(stored)
+    except OSError as error:
+        raise InputError(f"Cannot read inputs from {path}: {error.strerror}.") from None
+    except (ValueError, EOFError, zipfile.BadZipFile):
+        raise InputError(
+            f"{path} is not an .npz or .npy file of plain arrays. Write one with numpy.savez."
+        ) from None
+
+
+def _describe_unknown(graph: Graph, name: object) -> str:
+    names = [value.name for value in required_inputs(graph)]
+    hint = did_you_mean(name, (value.name for value in graph.inputs))
+    if any(value.name == name for value in graph.values()):
+        hint = " To try another value for it, assign to it in model.debug(inputs)."
+    known = listing(names, 20) or "none"
+    return f"{name!r} is not an input of the model, whose inputs are: {known}.{hint}"
+
+
+class _Checker:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._dims: dict[str, tuple[int, str]] = {}  # each named size, and who set it
+
+    def checked(self, name: str, data: Any, type: ValueType | None) -> Any:
+        if isinstance(type, OptionalType):
+            return None if data is None else self.checked(name, data, type.element)
+        if isinstance(type, SequenceType):
+            if not isinstance(data, list | tuple):
+                raise InputError(f"{name!r} is a {type}, so give a list of arrays.")
+            # Elements of one sequence may differ in their named sizes.
+            return [
+                _Checker(self._backend).checked(f"{name}[{index}]", item, type.element)
+                for index, item in enumerate(data)
+            ]
+        if type is not None and not isinstance(type, TensorType):
+            return data
+        array = self._as_array(name, data, None if type is None else type.dtype)
+        if type is not None and type.shape is not None:
+            self._check_shape(name, array.shape, type.shape)
+        if isinstance(array, np.ndarray):
+            array = array.view()
+            array.flags.writeable = False
+        return array
+
+    def _as_array(self, name: str, data: Any, dtype: DType | None) -> Array:
+        if data is None:
+            raise InputError(f"{name!r} is None, but the model expects an array.")
+        try:
+            array = self._backend.as_array(data)
+        except (ValueError, TypeError, RuntimeError, BufferError) as error:
+            raise InputError(f"{name!r} cannot be read as an array: {error}") from None
+        if dtype == STRING or (dtype is None and array.dtype.kind in "OSUT"):
+            return _as_strings(name, array)
+        if dtype is None or array.dtype == dtype:
+            return array
+        with self._backend.running():
+            return _converted(self._backend.namespace_of(array), name, array, dtype)
+
+    def _check_shape(self, name: str, shape: tuple[int, ...], declared: Shape) -> None:
+        if not _fits(shape, declared):
+            expected = ", ".join("?" if dim is None else str(dim) for dim in declared)
+            hint = ""
+            if _fits((1, *shape), declared):
+                hint = f" Add a batch axis: {name}[None]."
+            elif len(shape) == 4 and _fits((shape[0], shape[3], *shape[1:3]), declared):
+                hint = f" Put the channels first: {name}.transpose(0, 3, 1, 2)."
+            raise InputError(
+                f"{name!r} has shape {shape}, but the model expects ({expected}).{hint}"
+            )
+        for size, dim in zip(shape, declared, strict=True):
+            if (symbol := dim_name(dim)) is not None:
+                first_size, first_name = self._dims.setdefault(symbol, (size, name))
+                if size != first_size:
+                    raise InputError(
+                        f"{name!r} has shape {shape}, which makes {symbol} {size}, "
+                        f"but {first_name!r} makes it {first_size}. The model says they are equal."
+                    )
+
+
+def _fits(shape: tuple[int, ...], declared: Shape) -> bool:
+    return len(shape) == len(declared) and all(
+        size == dim or not is_static(dim) for size, dim in zip(shape, declared, strict=True)
+    )
+
+
+def _as_strings(name: str, array: Array) -> Array:
+    items = array.ravel().tolist()
+    if not all(isinstance(item, str | bytes) for item in items):
+        raise InputError(f"{name!r} holds {array.dtype}, but the model expects strings.")
+    texts = [item.decode(errors="replace") if isinstance(item, bytes) else item for item in items]
+    return np.array(texts, dtype=object).reshape(array.shape)
+
+
+def _converted(xp: Namespace, name: str, array: Array, dtype: DType) -> Array:
+    """Floats may be rounded to another float type. Any other change of value is refused."""
+    found = f"{name!r} holds {dtype_name(array.dtype)}, but the model expects {dtype_name(dtype)}"
+    if array.dtype.kind in "OSUTMm" or (array.dtype.kind == "c" and dtype.kind != "c"):
+        raise InputError(f"{found}.")
+    bridge = array.astype(np.float64) if "V" in (array.dtype.kind, dtype.kind) else array
+    converted = bridge.astype(dtype)
+    if (is_float(dtype) or dtype.kind == "c") and (
+        is_float(array.dtype) or array.dtype.kind == "c"
+    ):
+        lost = xp.isfinite(bridge) & ~xp.isfinite(converted)
+    else:
+        lost = (converted.astype(bridge.dtype) != bridge) | ((converted < 0) != (bridge < 0))
+    if lost.any():
+        raise InputError(
+            f"{found}, which cannot hold its value {bridge[lost][0].item()}. "
+            "If that loss is intended, convert it with astype."
+        )
+    return converted
+
+
+def checked_seed(seed: int) -> int:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    return int(seed)
+
+
+def shapes_of(feeds: Mapping[Any, Any]) -> dict[str, tuple[int, ...]]:
+    """By name, for the feeds that are arrays. Their keys are names or values."""
+    return {
+        getattr(key, "name", key): tuple(x.shape) for key, x in feeds.items() if hasattr(x, "shape")
+    }

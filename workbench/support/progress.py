@@ -1,0 +1,24 @@
+"""A progress bar that appears only when the work turns out to be long."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_DELAY_SECONDS = 3.0
+
+
+@contextmanager
+def progress_bar(
+    title: str, unit: str | None = None, total: int | None = 100
+) -> Iterator[Callable[[float], object]]:
+    """Gives a function to call with the share that is done, or with how many of `unit` are."""
+    try:
+        from tqdm.auto import tqdm
+    except ImportError:
+        yield lambda done: None
+        return
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, Ctrl-C keeps what is measured"
+    style: dict[str, Any] = {"unit": unit} if unit else {"bar_format": layout}
+    style["disable"] = total == 1 if unit else None
+    with tqdm(desc=title, total=total, delay=_DELAY_SECONDS, leave=False, **style) as bar:
+        yield lambda done: bar.update(max(0, int(done if unit else 100 * done) - bar.n))
