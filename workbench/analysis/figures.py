@@ -36,7 +36,7 @@ class Analysis(Topology, Linked):
 
     def __init__(self, program: Program, inference: Inference) -> None:
         self.name = program.name
-        self._names, self._nodes = names_in(program), snapshot(program)
+        self._names, self._nodes = names_in(program).frozen(), snapshot(program)
         self.labels = program.labels()
         self.families = families(program)
         self.layers = self._names.layers

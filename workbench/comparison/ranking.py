@@ -26,7 +26,7 @@ class Ranking:
 
     def __init__(self, alignment: Alignment, tally: Tally) -> None:
         self.program = alignment.program
-        self._names, self._places = names_in(self.program), snapshot(self.program)
+        self._names, self._places = names_in(self.program).frozen(), snapshot(self.program)
         self.in_order = [
             ValueRow(
                 pair,

@@ -8,16 +8,8 @@ from workbench.debug.subject import Subject
 from workbench.errors import InputError
 from workbench.ir import Node, Program, Value, topological_order
 from workbench.runtime import Execution, Frame, Step
-from workbench.structure import (
-    Item,
-    Layer,
-    Name,
-    Reading,
-    layers,
-    names_in,
-    nodes_of,
-    shape_arithmetic,
-)
+from workbench.structure import Item, Layer, Name, Reading, layers, names_in, nodes_of
+from workbench.structure.roles import shape_arithmetic
 
 _ITERATION = re.compile(r"\[\d+\](?=/)")
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import enum
 import fnmatch
-import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from workbench.errors import InputError, UnknownNameError, ambiguous_name, unknown_name
@@ -41,15 +41,20 @@ def names_in(program: Program) -> Names:
 
 
 class Names:
-    """The parts of a program by name, as they were when this was made."""
+    """The parts of a program by name. Each index is made at its first use, and then kept."""
+
+    labels = cached_property[Mapping[Node, str]](lambda own: own._program.labels())
+    layers = cached_property[LayerTree](lambda own: layers(own._program))
+    _nodes = cached_property[Mapping[str, Node]](lambda own: own._program.nodes_by_label())
+    _values = cached_property[Mapping[str, list[Value]]](lambda own: own._program.values_by_name())
 
     def __init__(self, program: Program) -> None:
-        self._program, self.labels = program, program.labels()
-        self._nodes, self._values = program.nodes_by_label(), program.values_by_name()
+        self._program = program
 
-    @functools.cached_property
-    def layers(self) -> LayerTree:
-        return layers(self._program)
+    def frozen(self) -> Names:
+        """With every index made, for a result that must outlive edits."""
+        _ = self.labels, self.layers, self._nodes, self._values
+        return self
 
     def lookup(self, name: object, *first: Reading, kind: str = _ANY) -> Match:
         """What the name stands for. `kind` is what an error calls it."""
@@ -111,7 +116,7 @@ class Names:
             return self.labels[item]
         return item.path if isinstance(item, Layer) else item.name
 
-    @functools.cached_property
+    @cached_property
     def in_running_order(self) -> list[Node]:
         main = ordering(self._program.graph).nodes
         return list(dict.fromkeys([*self.with_bodies(main), *self.labels]))

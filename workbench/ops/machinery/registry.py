@@ -101,7 +101,12 @@ def registry() -> Registry:
 
 def operator_of(node: Node) -> Operator | None:
     """The node's operator in its newest meaning, for what all of its meanings share."""
-    return registry().find(node.domain, node.op_type, sys.maxsize)
+    return _newest(node.domain, node.op_type, registry().version)
+
+
+@functools.lru_cache(maxsize=1024)
+def _newest(domain: str, name: str, _version: int) -> Operator | None:
+    return REGISTRY.find(domain, name, sys.maxsize)
 
 
 def traits_of(node: Node) -> Collection[Trait]:
