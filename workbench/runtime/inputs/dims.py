@@ -65,9 +65,13 @@ def input_shapes(
 
 
 def dim_terms(name: str) -> list[int | str]:
-    """Decoders name a dimension by a sum, such as 'past_sequence_length + 1'."""
+    """Decoders name a dimension by a sum, such as 'past_sequence_length + 1'.
+
+    Digits alone, as in '2', are a name like any other: a run may give it any size.
+    """
     terms = [term.strip() for term in name.split("+")]
-    if not all(term.isidentifier() or term.isdecimal() for term in terms):
+    named = [term for term in terms if not term.isdecimal()]
+    if not named or not all(term.isidentifier() for term in named):
         return [name]
     return [int(term) if term.isdecimal() else term for term in terms]
 
