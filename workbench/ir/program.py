@@ -55,6 +55,7 @@ class Program(Linked):
     doc: str = ""
     metadata: dict[str, str] = field(default_factory=dict)
     extras: Any = None
+    origin: str | None = None  # the path or hub address of its file, for finding those beside it
     _cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property
