@@ -13,6 +13,7 @@ from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.ir import Graph, Node, Value
 from workbench.model import Model, compare, example, examples, load, parse, sweep
 from workbench.ops.machinery import register_op, unregister_op
+from workbench.runtime.engines import OnnxRuntime
 
 if TYPE_CHECKING:
     from workbench.bench import benchmark
@@ -26,6 +27,7 @@ __all__ = [
     "Graph",
     "Model",
     "Node",
+    "OnnxRuntime",
     "Value",
     "WorkbenchError",
     "WorkbenchWarning",

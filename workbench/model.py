@@ -119,7 +119,7 @@ class Model:
         inputs: Inputs = None,
         *,
         outputs: Name | Iterable[Name] | None = None,
-        backend: str | Backend = "numpy",
+        backend: Runner = "numpy",
         seed: int = 0,
         on_device: bool = False,
     ) -> dict[str, Any]:
@@ -185,7 +185,7 @@ class Model:
         self,
         inputs: Inputs = None,
         *,
-        backend: str | Backend = "numpy",
+        backend: Runner = "numpy",
         budget: float = 2.0,
         seed: int = 0,
     ) -> Profile:
@@ -357,10 +357,10 @@ def example(name: str) -> Model:
 
 def compare(
     model: Model,
-    other: Model | str | Backend,
+    other: Model | Runner,
     inputs: Inputs = None,
     *,
-    backend: str | Backend = "numpy",
+    backend: Runner = "numpy",
     mapping: Mapping[str, str | None] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -394,7 +394,7 @@ def sweep(
     subject: Model | Callable[..., Any] | Mapping[str, Callable[..., Any]],
     dims: Mapping[str, Any] | None = None,
     *,
-    backends: Sequence[str | Backend] = ("numpy",),
+    backends: Sequence[Runner] = ("numpy",),
     setup: Callable[..., Any] | None = None,
     budget: float = 0.5,
     executor: Executor | None = None,

@@ -2,7 +2,9 @@
 
 import ctypes
 import functools
+import importlib.metadata
 import importlib.util
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import ModuleType
@@ -13,13 +15,28 @@ import numpy as np
 import onnx
 
 from workbench import hooks
-from workbench.errors import BackendError, ExecutionError, WorkbenchError
+from workbench.backends.onnxruntime_optimizers import optimizer_names
+from workbench.backends.onnxruntime_settings import CPU, LEVELS, Settings, short_provider
+from workbench.errors import (
+    BackendError,
+    ExecutionError,
+    WorkbenchError,
+    WorkbenchWarning,
+    did_you_mean,
+    listing,
+)
 from workbench.io import to_proto
 from workbench.io.tensors import point_to, raw_bytes
 from workbench.ir import Program, Tensor
+from workbench.ir.cache import Cache
 from workbench.ir.dtypes import dtype_code, dtype_from_code, stored_bits
 
 _MOST_INLINE_BYTES = 1 << 30
+_DEFAULTS = Settings()
+
+
+class ProviderError(BackendError):
+    """A provider that was asked for does not do the work. The model is not at fault."""
 
 
 def module() -> ModuleType:
@@ -33,6 +50,18 @@ def is_installed() -> bool:
         return False
 
 
+def installation_clash() -> str:
+    """What is wrong if several builds are installed, or ''. They all write the same folder."""
+    builds = sorted(set(importlib.metadata.packages_distributions().get("onnxruntime", ())))
+    if len(builds) < 2:
+        return ""
+    wanted = next(build for build in builds if build != "onnxruntime")
+    return (
+        f"{listing(builds, quoted=False)} are installed over each other, and only the last one "
+        f"works. To keep {wanted}: pip uninstall -y {' '.join(builds)} && pip install {wanted}"
+    )
+
+
 def knows(domain: str, op_type: str) -> bool:
     """Whether ONNX Runtime is installed and has this operator."""
     return is_installed() and (domain, op_type) in _operators()
@@ -44,20 +73,60 @@ def _operators() -> frozenset[tuple[str, str]]:
     return frozenset((schema.domain, schema.name) for schema in schemas)
 
 
-def session_options(threads: int | None = None) -> Any:
-    """Every optimization, and no logging: errors come as exceptions."""
+def check(settings: Settings) -> None:
+    """Refuse an absent provider, and warn of an unknown optimizer. ONNX Runtime ignores both."""
+    providers_of(settings)
+    for name in settings.disabled_optimizers:
+        if name not in optimizer_names():
+            warnings.warn(
+                f"{name!r} is not among ONNX Runtime's known optimizers, so disabling it may "
+                f"change nothing.{did_you_mean(name, optimizer_names())}",
+                WorkbenchWarning,
+                stacklevel=2,
+            )
+
+
+def providers_of(settings: Settings) -> dict[str, dict[str, str]]:
+    """The options of each provider, by its full name: 'cuda' is 'CUDAExecutionProvider'."""
+    available = {short_provider(name).lower(): name for name in module().get_available_providers()}
+    providers = {}
+    for name, options in settings.provider_options.items():
+        if (found := available.get(short_provider(name).lower())) is None:
+            advice = installation_clash() or "Install a build that has it, such as onnxruntime-gpu."
+            raise ProviderError(
+                f"This build of ONNX Runtime has no provider {name!r}, only "
+                f"{listing(available.values())}. {advice}"
+            )
+        providers[found] = options
+    return providers
+
+
+def session_options(settings: Settings = _DEFAULTS) -> Any:
+    """Without logging: errors come as exceptions."""
     options = module().SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, threads or 0
+    options.log_severity_level, options.intra_op_num_threads = 4, settings.threads or 0
+    level = LEVELS[settings.optimization]
+    options.graph_optimization_level = getattr(module().GraphOptimizationLevel, level)
+    if settings.providers:
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     return options
 
 
 class Session:
-    """A program loaded into ONNX Runtime on the CPU. `outputs` may name any of its values."""
+    """A program loaded into ONNX Runtime. `outputs` may name any of its values.
+
+    `options`, if given, started as the `session_options` of the same settings.
+    """
 
     def __init__(
-        self, program: Program, outputs: Sequence[str] | None = None, options: Any = None
+        self,
+        program: Program,
+        outputs: Sequence[str] | None = None,
+        settings: Settings = _DEFAULTS,
+        options: Any = None,
     ) -> None:
-        options = options or session_options()
+        self._settings, self.providers = settings, providers_of(settings)
+        options = options or session_options(settings)
         proto, self._weights = _message(program, options)
         _drop_repeated_names(proto.graph)
         declared = {info.name: info for info in proto.graph.output}
@@ -67,10 +136,34 @@ class Session:
         )
         with _translated(BackendError, "ONNX Runtime cannot load the model"):
             self.native = module().InferenceSession(
-                proto.SerializeToString(), options, providers=["CPUExecutionProvider"]
+                proto.SerializeToString(),
+                options,
+                providers=list(self.providers.items()),
+                disabled_optimizers=set(settings.disabled_optimizers),
+                enable_fallback=False,
+            )
+        self.native.disable_fallback()  # Old releases ignore the argument.
+        if lost := [name for name in self.providers if name not in self.native.get_providers()]:
+            raise ProviderError(
+                f"ONNX Runtime could not start {listing(lost)}, and would fall back to "
+                f"{listing(self.native.get_providers())}. Check its libraries, device and options."
             )
         kinds = {info.name: info.type for info in self.native.get_outputs()}
         self._needs_raw_outputs = any(_is_foreign_to_numpy(kinds[name]) for name in self.outputs)
+
+    def partitions(self) -> list[tuple[str, list[str]]]:
+        """Each provider's parts of the graph, as names of nodes. Old releases do not tell."""
+        read = getattr(self.native, "get_provider_graph_assignment_info", None)
+        parts = read() if read and self._settings.providers else ()
+        return [(part.ep_name, [node.name for node in part.get_nodes()]) for part in parts]
+
+    def refuse_fallback(self) -> None:
+        """All of a model may fall to the CPU only if the CPU is among the chosen providers."""
+        if CPU not in self.providers and {name for name, _ in self.partitions()} == {CPU}:
+            raise ProviderError(
+                f"No node of this model runs on {listing(self.providers)}: all fall back to the "
+                f"CPU. To allow that, add {CPU!r} to the providers."
+            )
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         if not self.outputs:
@@ -95,6 +188,10 @@ def _message(program: Program, options: Any) -> tuple[onnx.ModelProto, list[Any]
     weights = {value.tensor for value in program.graph.initializers if value.tensor is not None}
     if sum(tensor.nbytes for tensor in weights) <= _MOST_INLINE_BYTES:
         return to_proto(program, sort=True), []
+    if not hasattr(options, "add_external_initializers_from_files_in_memory"):
+        raise BackendError(
+            f"A model of over 1 GiB needs onnxruntime 1.24 or later, not {module().__version__}."
+        )
     files: dict[str, Any] = {}
 
     def set_aside(tensor: Tensor, proto: onnx.TensorProto) -> bool:
@@ -125,10 +222,19 @@ def _drop_repeated_names(graph: onnx.GraphProto) -> None:
 
 
 def cached_session(
-    program: Program, outputs: Sequence[str] | None = None, threads: int | None = None
+    program: Program, outputs: Sequence[str] | None = None, settings: Settings = _DEFAULTS
 ) -> Session:
-    key = ("onnxruntime", None if outputs is None else tuple(outputs), threads)
-    return program.cache.get(key, lambda: Session(program, outputs, session_options(threads)))
+    """Each holds a copy of the weights, so of those with other outputs only the latest is kept."""
+
+    def load() -> Session:
+        check(settings)
+        session = Session(program, outputs, settings)
+        session.refuse_fallback()
+        return session
+
+    names = None if outputs is None else tuple(outputs)
+    latest = program.cache.get(("onnxruntime", settings, names is None), Cache)
+    return latest.at(names).get(names, load)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import Any
 
 import workbench as wb
 from workbench import hooks
+from workbench.cli.engines import add_flags, one_with_flags, with_flags
 from workbench.errors import InputError, SaveError, WorkbenchError
 
 DIFFERENT, MISTAKE, INTERRUPTED = 1, 2, 130
@@ -59,6 +60,8 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=run)
         for option in options:
             sub.add_argument(option, **_SHARED_OPTIONS[option])
+        if "--backend" in options:
+            add_flags(sub.add_argument)
         return sub.add_argument
 
     running = ("model", "--dim", "--inputs", "--backend", "--seed")
@@ -92,6 +95,7 @@ def _parser() -> argparse.ArgumentParser:
     add("folder", nargs="?", help="for models: a folder of .onnx files")
     add("--backend", action="append", help="may be repeated (default: numpy)")
     add("--size", action="append", type=_size, metavar="N", help="may be repeated; 1e6 works")
+    add_flags(add)
 
     add = command(_doctor)
     add("--gpu", action="store_true", help="check and time everything on the GPU (minutes)")
@@ -194,7 +198,7 @@ def _run(arguments: Arguments) -> None:
     results = model.run(
         _inputs(model, arguments),
         outputs=arguments.value,
-        backend=arguments.backend,
+        backend=one_with_flags(arguments.backend, arguments),
         seed=arguments.seed,
     )
     _report(OutputSummary(results), arguments)
@@ -206,8 +210,8 @@ def _profile(arguments: Arguments) -> None:
     """Time each node."""
     model = _load(arguments.model)
     budget = {} if arguments.budget is None else {"budget": arguments.budget}
-    inputs = _inputs(model, arguments)
-    profile = model.profile(inputs, backend=arguments.backend, seed=arguments.seed, **budget)
+    inputs, backend = _inputs(model, arguments), one_with_flags(arguments.backend, arguments)
+    profile = model.profile(inputs, backend=backend, seed=arguments.seed, **budget)
     _report(profile, arguments)
     if arguments.trace:
         profile.save_trace(arguments.trace)
@@ -215,14 +219,19 @@ def _profile(arguments: Arguments) -> None:
 
 def _compare(arguments: Arguments) -> int:
     """Find the node that makes two models disagree. Exits with 1 if they do."""
-    from workbench.backends import NAMES
+    from workbench.backends import NAMES, ONNXRUNTIME
 
     model, other = _load(arguments.model), arguments.other
+    if other == ONNXRUNTIME:
+        backend, other = arguments.backend, one_with_flags(other, arguments)
+    else:
+        backend = one_with_flags(arguments.backend, arguments)
+        other = other if other.partition(":")[0] in NAMES else _load(other)
     comparison = wb.compare(
         model,
-        other if other.partition(":")[0] in NAMES else _load(other),
+        other,
         _inputs(model, arguments),
-        backend=arguments.backend,
+        backend=backend,
         rtol=arguments.rtol,
         atol=arguments.atol,
         seed=arguments.seed,
@@ -235,7 +244,7 @@ def _bench(arguments: Arguments) -> None:
     """Run a benchmark suite."""
     timings = wb.benchmark(
         arguments.suite,
-        backends=arguments.backend or ["numpy"],
+        backends=with_flags(arguments.backend or ["numpy"], arguments),
         sizes=arguments.size,
         folder=arguments.folder,
         budget=arguments.budget,

@@ -66,7 +66,9 @@ class Side:
                 attributes = plan.attributes(node)
                 key = _signature(node, attributes, opsets)
                 if key not in shared:
-                    shared[key] = ForeignNode(node, attributes, opsets, self.backend, key is node)
+                    shared[key] = ForeignNode(
+                        node, attributes, opsets, self.backend, key is node, self.engine.settings
+                    )
                 self._prefer(shared[key], step)
 
     def _prefer(self, foreign: ForeignNode, step: Step) -> None:

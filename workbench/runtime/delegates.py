@@ -4,6 +4,7 @@ Either way the node is one step. What runs depends on the types of its inputs, s
 at the first call with each.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import onnx
 
 from workbench.backends import Backend, onnxruntime
+from workbench.backends.onnxruntime_settings import Settings
 from workbench.errors import ExecutionError, KernelError
 from workbench.io.reader import function_from_proto
 from workbench.io.value_types import type_to_proto
@@ -101,7 +103,9 @@ class ForeignNode:
         opsets: Mapping[str, int],
         backend: Backend,
         holds_weights: bool = True,
+        settings: Settings | None = None,
     ) -> None:
+        self._settings = settings or Settings()
         self._held = node.inputs if holds_weights else ()
         self._node, self._attributes, self._backend = node, attributes, backend
         self._opsets = {node.domain: 1, **opsets}
@@ -143,11 +147,13 @@ class ForeignNode:
         )
         program.graph.set_outputs([])  # Their types are unknown, so the session adds them by name.
         # A model may have a session for each of many nodes, and each has threads of its own.
-        options = onnxruntime.session_options(min(4, usable_cores()))
+        threads = min(4, self._settings.threads or usable_cores())
+        settings = dataclasses.replace(self._settings, threads=threads)
+        options = onnxruntime.session_options(settings)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False
         outputs = [value.name for value in program.graph.nodes[0].results]
-        return onnxruntime.Session(program, outputs, options)
+        return onnxruntime.Session(program, outputs, settings, options)
 
 
 def _open_type(data: Any) -> ValueType:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from workbench.backends import NAMES, ONNXRUNTIME, Backend, get_backend, onnxruntime
+from workbench.backends.onnxruntime_settings import Settings
 from workbench.errors import InputError, UnknownNameError, unknown_name
 from workbench.ir import Program
 from workbench.ops import registry
@@ -39,6 +40,15 @@ class Engine(ABC):
     @property
     @abstractmethod
     def name(self) -> str: ...
+
+    @property
+    def settings(self) -> Settings | None:
+        """Those of its sessions, if it runs models in sessions."""
+        return None
+
+    def plain(self) -> "Engine":
+        """The engine with its threads and no other setting, which is the one that has ceilings."""
+        return self
 
     @abstractmethod
     def open(self) -> Backend:
@@ -102,33 +112,50 @@ class Interpreter(Engine):
 
 
 @dataclass(frozen=True)
-class OnnxRuntime(Engine):
-    """ONNX Runtime on the CPU, with every optimization."""
+class OnnxRuntime(Settings, Engine):
+    """ONNX Runtime as you deploy it. It goes wherever "onnxruntime" does.
 
-    threads: int | None = None
+        model.profile(x, backend=wb.OnnxRuntime(threads=1))
+        wb.compare(model, wb.OnnxRuntime(providers=["CUDAExecutionProvider"]), x)
+
+    Attributes:
+        threads: For the work inside an operator. None leaves the choice to ONNX Runtime.
+        providers: Names, or (name, options) pairs, the preferred first. None is the CPU.
+        optimization: "none", "basic", "extended" or "all".
+        disabled_optimizers: Names such as "MatmulTransposeFusion".
+    """
+
     can_step = obeys_seed = False
     optimizes = has_own_pools = True
 
     @property
     def name(self) -> str:
-        return ONNXRUNTIME
+        changes = ", ".join(self.changes())
+        return f"{ONNXRUNTIME}({changes})" if changes else ONNXRUNTIME
+
+    @property
+    def settings(self) -> Settings:
+        return self
+
+    def plain(self) -> Engine:
+        return OnnxRuntime(self.threads)
 
     def open(self) -> Backend:
-        onnxruntime.module()
+        onnxruntime.check(self)
         return get_backend("numpy")
 
     def thread_pool(self) -> tuple[str, int]:
-        return self.name, self.threads or physical_cores()
+        return ONNXRUNTIME, self.threads or physical_cores()
 
     def run(self, program: Program, inputs: Inputs, request: Request = _PLAIN) -> dict[str, Any]:
         if request.on_device:
             raise InputError("on_device=True needs backend='cupy'.")
         find_outputs(program.graph, request.outputs or [])
         feeds = {value.name: data for value, data in check_feeds(program.graph, inputs).items()}
-        return onnxruntime.cached_session(program, request.outputs, self.threads).run(feeds)
+        return onnxruntime.cached_session(program, request.outputs, self).run(feeds)
 
     def bare_call(self, program: Program, arrays: Sequence[Any]) -> Callable[[], Any]:
-        session = onnxruntime.cached_session(program, None, self.threads).native
+        session = onnxruntime.cached_session(program, None, self).native
         feeds = {value.name: x for value, x in zip(program.graph.inputs, arrays, strict=True)}
         return lambda: session.run(None, feeds)[0]
 

@@ -5,16 +5,17 @@ import importlib.metadata
 import platform
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from workbench.runtime import Runner, get_engine
+from workbench.runtime import Engine, Runner, get_engine
 from workbench.support import counted, usable_cores
 
 Machine: TypeAlias = Mapping[str, Any]
-"""Plain JSON data: host, cpu, cores, memory_bytes, system, threads, versions and devices."""
+"""Plain JSON data: host, cpu, cores, memory_bytes, system, threads, versions, devices, settings."""
 
 
 def describe_machine(backends: Iterable[Runner] = ()) -> dict[str, Any]:
@@ -22,7 +23,6 @@ def describe_machine(backends: Iterable[Runner] = ()) -> dict[str, Any]:
     import psutil
 
     engines = list(map(get_engine, backends))
-    threads = dict(engine.thread_pool() for engine in (get_engine("numpy"), *engines))
     devices = {engine.name: engine.open().describe() for engine in engines}
     return {
         "host": platform.node(),
@@ -30,10 +30,18 @@ def describe_machine(backends: Iterable[Runner] = ()) -> dict[str, Any]:
         "cores": usable_cores(),
         "memory_bytes": int(psutil.virtual_memory().total),
         "system": platform.platform(),
-        "threads": threads,
+        "threads": _threads([get_engine("numpy"), *engines]),
         "versions": _versions(),
         "devices": {name: device for name, device in devices.items() if device},
+        "settings": {e.name: e.settings.to_dict() for e in engines if e.settings},
     }
+
+
+def _threads(engines: Sequence[Engine]) -> dict[str, int]:
+    """By pool, or by engine where one pool has several sizes."""
+    pools = {engine.name: engine.thread_pool() for engine in engines}
+    sizes = Counter(pool for pool, _ in set(pools.values()))
+    return {name if sizes[pool] > 1 else pool: size for name, (pool, size) in pools.items()}
 
 
 def hardware_line(machine: Machine) -> str:

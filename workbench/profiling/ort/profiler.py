@@ -38,7 +38,7 @@ def record_onnxruntime(
     most_runs = min(MOST_RUNS, _MOST_EVENTS // (len(tagged.program.graph.nodes) + 1))
     with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
         try:
-            session = onnxruntime.Session(tagged.program, None, _options(Path(folder)))
+            session = onnxruntime.Session(tagged.program, None, options=_options(Path(folder)))
             task = Task(lambda: session.run(feeds))
             try:
                 is_whole = _repeat(task, most_runs, budget / 2, lambda share: advanced(share / 2))
