@@ -10,11 +10,13 @@ from workbench.ir import Dim, OptionalType, Program, SequenceType, TensorType, V
 Types = Mapping[Value, ValueType]
 
 
-def proven_types(program: Program) -> Types:
+def proven_types(program: Program, *, trust_names: bool = True) -> Types:
     """The types that follow from those of the inputs. In a function, what all its calls share.
 
     Declared shapes are not trusted, for exporters leave those of their example input. Neither
-    are the contents of initializers that a run may override.
+    are the contents of initializers that a run may override. Runtimes do not hold inputs to
+    what the names of their dimensions imply, as in ['n', 'n'] or 'past + 1'. Without
+    `trust_names`, each open dimension is therefore a size of its own.
     """
     twins: dict[Any, Any] = {}
     bare = program.copy(twins)
@@ -23,6 +25,8 @@ def proven_types(program: Program) -> Types:
             if graph is bare.graph and value.is_input:
                 if value.tensor is not None:
                     graph.remove_initializer(value)
+                if not trust_names:
+                    value.type = _without_names(value.type)
             elif value.type is not None and value.tensor is None:
                 value.type = without_shape(value.type)
     types = infer_types(bare)
@@ -33,6 +37,13 @@ def without_shape(type: ValueType | None) -> ValueType | None:
     if isinstance(type, SequenceType | OptionalType):
         return dataclasses.replace(type, element=without_shape(type.element))
     return dataclasses.replace(type, shape=None) if isinstance(type, TensorType) else type
+
+
+def _without_names(type: ValueType | None) -> ValueType | None:
+    if not isinstance(type, TensorType) or type.shape is None:
+        return type
+    shape = tuple(dim if isinstance(dim, int) else None for dim in type.shape)
+    return dataclasses.replace(type, shape=shape)
 
 
 def merged(found: ValueType | None, declared: ValueType | None) -> ValueType | None:

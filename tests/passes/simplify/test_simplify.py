@@ -3,6 +3,7 @@ import pytest
 
 import workbench as wb
 from tests.support.passes import assert_equivalent, operators, padded_tokens, parse
+from workbench.ir import TensorType
 
 SIGNATURE = "g (float[N, 3] x) => (float[N, 3] y)"
 
@@ -127,6 +128,50 @@ def test_batch_norm_is_folded_without_touching_a_shared_weight():
 
 def test_batch_norm_stays_when_the_convolution_has_another_reader():
     assert parse(CONV + "z = Relu(c) }").simplify().changes == ()
+
+
+def test_a_convolution_stays_apart_from_a_twin_that_took_in_a_norm():
+    model = parse(CONV + "twin = Conv(x, w)  z = Sub(y, twin) }")
+    assert operators(model.simplify()) == ["Conv", "Conv", "Sub"]
+    assert_equivalent(model.simplify(), model)
+
+
+@pytest.mark.parametrize(
+    ("body", "norms"),
+    [
+        ("a = Conv(x, w)  b = Conv(a, w)  y = BatchNormalization(b, v, v, v, v)", 1),
+        ("a = Conv(x, w)  y = BatchNormalization(a, v, v, v, v)", 0),
+        ("y = If(c) <else_branch = q () => (b) { b = Neg(x) }, then_branch = p () => (n) {"
+         "  a = Conv(x, w)  n = BatchNormalization(a, v, v, v, v) }>", 0),
+    ],
+)  # fmt: skip
+def test_batch_norm_is_folded_into_a_large_weight_only_if_that_is_not_shared(body, norms):
+    model = parse(f"""g (float[1, 600, 1] x, bool c) => (float[1, 600, 1] y)
+        <float w = {{0}}, float v = {{0}}> {{ {body} }}""")
+    for name, shape in (("w", (600, 600, 1)), ("v", (600,))):
+        model.graph.value(name).tensor = np.ones(shape, np.float32)
+    assert operators(model.simplify()).count("BatchNormalization") == norms
+
+
+@pytest.mark.parametrize("dims", [("2", "m"), ("1 + 1", "m"), ("n", "n"), ("n", "n + 1")])
+def test_the_name_of_a_dimension_does_not_settle_its_size(dims):
+    model = parse("""g (float[?, ?] x) => (int64[1] rows, int64[1] rest)
+        <int64[1] one = {1}, int64[1] end = {9223372036854775807}> {
+        rows = Shape<end = 1>(x)  tail = Slice(x, rows, end, one)
+        rest = Shape<start = 1>(tail) }""")
+    model.graph.inputs[0].type = TensorType(np.dtype(np.float32), dims)
+    assert_equivalent(model.simplify(), model, {"x": np.zeros((3, 7), np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("equation", "expected"),
+    [("bij,bjk->bik", [5, 3, 2]), ("...ij,...jk", [5, 3, 2]), ("bij,bjk->kb", [2, 5])],
+)
+def test_the_shape_of_an_einsum_that_broadcasts_is_folded_rightly(equation, expected):
+    model = parse(f"""g (float[1, 3, 4] a, float[5, 4, 2] b) => (int64[?] y) {{
+        product = Einsum<equation = "{equation}">(a, b)  y = Shape(product) }}""")
+    (constant,) = model.simplify().graph.nodes
+    assert constant.attributes["value"].numpy().tolist() == expected
 
 
 def test_a_constant_branch_is_inlined_under_names_of_its_own():

@@ -12,6 +12,7 @@ from workbench.analysis.shapes.facts import Sizes
 from workbench.analysis.shapes.query import Query, Undetermined
 from workbench.errors import KernelError
 from workbench.ir.types import format_shape
+from workbench.ops.einsum import plan_contraction
 from workbench.ops.machinery import Size, normalize_axis
 
 Shapes: TypeAlias = Sequence[Sequence[Size] | None]
@@ -122,6 +123,19 @@ def gemm(query: Query) -> Shapes:
         for shape, flag in ((query.shape(0), "transA"), (query.shape(1), "transB"))
     )
     return [product_shape(a, b)]
+
+
+@rule("Einsum")
+def _einsum(query: Query) -> Shapes:
+    """An axis of size 1 broadcasts, which ONNX's inference overlooks."""
+    shapes = [query.shape(slot) for slot in range(len(query.inputs))]
+    # A plan for sizes of 1 has a letter for every axis.
+    plan = plan_contraction(query.attributes["equation"], tuple((1,) * len(s) for s in shapes))
+    found: dict[str, Sizes] = {}
+    for term, shape in zip(plan.terms, shapes, strict=True):
+        for label, size in zip(term, shape, strict=True):
+            found[label] = broadcast(found.get(label, ()), [size])
+    return [[found[label][0] for label in plan.output]]
 
 
 @rule("Attention")

@@ -110,11 +110,11 @@ class Repeats:
     def merge_node(self, node: Node) -> bool:
         if not is_pure(node, self._opsets):
             return False
-        settings = frozenset((name, _fingerprint(item)) for name, item in node.attributes.items())
-        present = tuple(value is not None for value in node.outputs)
-        key = node.domain, node.op_type, node.overload, node.inputs, settings, present
-        first = self._nodes.setdefault(key, node)
-        if first is node or first.graph is None:
+        work = _work_of(node)
+        first = self._nodes.get(work)
+        # Another rule may have removed or changed the earlier node since it was seen.
+        if first is None or first.graph is None or _work_of(first) != work:
+            self._nodes[work] = node
             return False
         if len(node.results) == 1:
             return bypass(node, first.results[0])
@@ -125,6 +125,12 @@ class Repeats:
             graph.replace_all_uses(old, new)
         graph.remove_node(node)
         return True
+
+
+def _work_of(node: Node) -> Hashable:
+    settings = frozenset((name, _fingerprint(item)) for name, item in node.attributes.items())
+    present = tuple(value is not None for value in node.outputs)
+    return node.domain, node.op_type, node.overload, node.inputs, settings, present
 
 
 def _fingerprint(item: Any) -> Hashable:

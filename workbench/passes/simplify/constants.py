@@ -15,13 +15,10 @@ from workbench.ir.schemas import opset_of
 from workbench.ir.types import static_bytes, static_shape
 from workbench.passes.shapes import Types
 from workbench.passes.simplify.cleanup import is_pure
+from workbench.passes.simplify.growth import Budget, freed_bytes
 from workbench.results import roll_up
 from workbench.runtime.evaluate import evaluate_node
 from workbench.structure import is_proportional
-
-MAX_NODE_GROWTH = 2**20
-"""The bytes that folding one node may add to a model, beyond the constants that it frees."""
-MAX_TOTAL_GROWTH = 2**26
 
 # Folding these would turn a quantized model back into a float one.
 _QUANTIZATION = ("QuantizeLinear", "DequantizeLinear")
@@ -31,8 +28,8 @@ _UNKNOWN = -1
 class ConstantFolder:
     """Folds nodes within one budget for the growth of the whole model."""
 
-    def __init__(self) -> None:
-        self._budget = MAX_TOTAL_GROWTH
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
 
     def fold(self, node: Node, opsets: Mapping[str, int], types: Types) -> list[Value] | None:
         """Turn the outputs of a node into constants, and return those that are used."""
@@ -69,29 +66,16 @@ class ConstantFolder:
     def _computed(
         self, node: Node, tensors: list[Tensor | None], opsets: Mapping[str, int], types: Types
     ) -> list[Tensor] | None:
-        freed = sum(
-            tensor.nbytes
-            for value, tensor in dict(zip(node.inputs, tensors, strict=True)).items()
-            if value is not None and tensor is not None and _has_one_reader(value, node)
-        )
-        allowance = freed + min(MAX_NODE_GROWTH, self._budget)
+        freed = freed_bytes(node, node.inputs)
         expected = 0 if is_proportional(node) else _result_bytes(node, types)
-        if expected is None or expected > allowance:
+        if expected is None or not self._budget.allows(expected - freed):
             return None
         arrays = _evaluate(node, [tensor and tensor.numpy() for tensor in tensors], opsets)
         if arrays is None or not all(isinstance(array, np.ndarray) for array in arrays):
             return None
         results: list[Tensor] = [ArrayTensor(array) for array in arrays]
         size = sum(tensor.nbytes for tensor in results)
-        if size > allowance:
-            return None
-        self._budget -= max(0, size - freed)
-        return results
-
-
-def _has_one_reader(value: Value, node: Node) -> bool:
-    is_local = value.graph is node.graph and not value.is_output
-    return is_local and len(value.uses) == node.inputs.count(value)
+        return results if self._budget.spend(size - freed) else None
 
 
 def _result_bytes(node: Node, types: Types) -> float | None:

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from workbench.ir import Node, Value, constant_of, graph_of, has_references, is_op
 from workbench.ir.schemas import attributes_with_defaults
+from workbench.passes.simplify.growth import Budget, freed_bytes
 
 
-def fuse_batch_norm(norm: Node, opsets: Mapping[str, int]) -> bool:
+def fuse_batch_norm(norm: Node, opsets: Mapping[str, int], budget: Budget) -> bool:
     """The convolution gets weights of its own, and its result gets the name of the norm's."""
     conv = _fusable_convolution(norm, opsets)
     if conv is None:
@@ -18,6 +19,9 @@ def fuse_batch_norm(norm: Node, opsets: Mapping[str, int]) -> bool:
     operands = [*norm.inputs[1:], *filter(None, conv.inputs[1:])]
     tensors = [tensor for tensor in map(constant_of, operands) if tensor is not None]
     if len(tensors) < len(operands):
+        return False
+    growth = tensors[4].nbytes - freed_bytes(conv, conv.inputs[1:2])
+    if not budget.allows(growth):
         return False
     scale, shift, mean, variance, weight, *bias = (t.numpy().astype(np.float64) for t in tensors)
     groups = conv.attributes.get("group", 1)
@@ -34,6 +38,7 @@ def fuse_batch_norm(norm: Node, opsets: Mapping[str, int]) -> bool:
         offset = ((sum(bias) - mean) * factor + shift).astype(dtype)
     if not (np.isfinite(weight).all() and np.isfinite(offset).all()):
         return False
+    budget.spend(growth)
     _rewire(conv, norm, weight, offset)
     return True
 

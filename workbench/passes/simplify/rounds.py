@@ -8,6 +8,7 @@ from workbench.passes.shapes import Types, proven_types
 from workbench.passes.simplify import cleanup
 from workbench.passes.simplify.constants import ConstantFolder
 from workbench.passes.simplify.fusion import fuse_batch_norm
+from workbench.passes.simplify.growth import Budget
 from workbench.structure.inlining import inline
 
 _MAX_ROUNDS = 12  # Shapes that folding reveals serve the next round. Real models need two or three.
@@ -15,16 +16,16 @@ _MAX_ROUNDS = 12  # Shapes that folding reveals serve the next round. Real model
 
 def simplify(program: Program) -> Rewrite:
     """Remove dead nodes, identities and repeats, and fold constants, branches and batch norms."""
-    log, folder = Log(), ConstantFolder()
+    log, budget = Log(), Budget()
     simpler = working_copy(program, log)
     freeze_old_weights(simpler, log)
     for _ in range(_MAX_ROUNDS):
         for graph in simpler.top_graphs():
             cleanup.remove_dead(graph, log)
         changes_before = log.count
-        types = proven_types(simpler)
+        types = proven_types(simpler, trust_names=False)
         for graph in simpler.top_graphs():
-            _Round(simpler.opsets_of(graph), types, folder, log).visit(graph)
+            _Round(simpler.opsets_of(graph), types, budget, log).visit(graph)
             rename_shadows(graph, log)
         if log.count == changes_before:
             break
@@ -35,10 +36,9 @@ def simplify(program: Program) -> Rewrite:
 class _Round:
     """One sweep in running order, so that each node sees its inputs already simplified."""
 
-    def __init__(
-        self, opsets: Mapping[str, int], types: Types, folder: ConstantFolder, log: Log
-    ) -> None:
-        self._opsets, self._types, self._folder, self._log = opsets, types, folder, log
+    def __init__(self, opsets: Mapping[str, int], types: Types, budget: Budget, log: Log) -> None:
+        self._opsets, self._types, self._budget, self._log = opsets, types, budget, log
+        self._folder = ConstantFolder(budget)
 
     def visit(self, graph: Graph) -> None:
         repeats = cleanup.Repeats(self._opsets)
@@ -61,7 +61,7 @@ class _Round:
             return "Folded nodes into constants"
         if _take_branch(node):
             return "Replaced If nodes by the branch that they always take"
-        if fuse_batch_norm(node, self._opsets):
+        if fuse_batch_norm(node, self._opsets, self._budget):
             return "Folded batch normalizations into convolutions"
         if repeats.merge_node(node):
             return "Merged repeated nodes"
