@@ -71,6 +71,13 @@ CASES = [
     ("ReduceL2", [numbers(2, 3)], {"axes": [1], "opset": 13}),
     ("ReduceLogSumExp", [numbers(2, 3)], {}),
     ("ReduceSum", [numbers(2, 3)], {"noop_with_empty_axes": 1}),
+    *[(f"Reduce{kind}", [numbers(2, 30)], {}) for kind in ("L1", "L2", "Max", "Mean", "LogSumExp")],
+    ("Softmax", [numbers(20)], {}),
+    ("GlobalLpPool", [numbers(1, 1, 5, 4)], {"p": 3}),
+    ("LayerNormalization", [numbers(2, 20), numbers(20), numbers(20)], {}),
+    ("LayerNormalization", [numbers(2, 2, 3), numbers(2, 3)], {"axis": 1, "epsilon": 0.5}),
+    ("RMSNormalization", [numbers(2, 5), numbers(5)], {"opset": 23}),
+    ("BatchNormalization", [numbers(2, 3, 2), *[numbers(3)] * 3, numbers(3) ** 2 + 1], {}),
 ]
 
 
@@ -88,6 +95,15 @@ def test_a_product_lists_its_row_and_column():
     derivation = dbg.explain("y0", (1, 0))
     assert str(derivation) == "y0[1,0] = 3 × 5 + (-4) × 7 = -13"
     assert derivation.sources == (((1, 0), (1, 1)), ((0, 0), (1, 0)))
+
+
+def test_layer_normalization_works_out_its_mean_and_variance_first():
+    dbg = finished("LayerNormalization", [np.float32([1, 5]), np.float32([3, 3])], epsilon=0.0)
+    assert str(dbg.explain("y0", 1)).splitlines() == [
+        "mean = (1 + 5) / 2 = 3",
+        "variance = ((-2)² + 2²) / 2 = 4",
+        "y0[1] = (5 − 3) / sqrt(4 + 0) × 3 = 3",
+    ]
 
 
 def test_a_convolution_leaves_the_padding_out_of_its_sources():

@@ -9,7 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench.backends import Backend
-from workbench.debug.explain.notation import ELEMENTWISE, REDUCTIONS, operand
+from workbench.debug.explain.notation import (
+    ELEMENTWISE,
+    EXPONENTIALS,
+    REDUCTIONS,
+    SUM,
+    TERMS_SHOWN,
+    operand,
+    powers,
+)
 from workbench.debug.timeline import Operation
 from workbench.errors import InputError
 from workbench.ir import Value
@@ -19,19 +27,22 @@ from workbench.support import format_element
 
 Index: TypeAlias = tuple[int, ...]
 
-_TERMS_SHOWN = 12
 _MOST_SOURCES = 1 << 16
 
 
 @dataclass(frozen=True, repr=False)
 class Derivation:
-    """`text` is the worked sum. `sources` has the indices read from each input, in order."""
+    """`text` is the worked sum. `sources` has the indices read from each input, in order.
+
+    `steps` work out figures that the sum uses, such as a mean.
+    """
 
     text: str
     sources: tuple[tuple[Index, ...], ...]
+    steps: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        return self.text
+        return "\n".join([*self.steps, self.text])
 
 
 def can_derive(operation: Operation) -> bool:
@@ -48,7 +59,8 @@ def derive(
     if not can_derive(operation) or operation.outputs is None or value is not node.outputs[0]:
         raise InputError(
             f"There is no worked sum for {value.name!r}, from {node}. There are for elementwise "
-            "operators, MatMul, Gemm, Conv, pooling, Softmax and reductions."
+            "operators, MatMul, Gemm, Conv, pooling, Softmax, reductions, and layer, RMS and "
+            "batch normalization."
         )
     output = operation.outputs[0]
     sheet = _Sheet(operation, _checked_index(value.name, output, index), backend)
@@ -56,7 +68,8 @@ def derive(
         working = _RULES[node.op_type](sheet)
         result = format_element(sheet.fetch(output, [sheet.index])[0])
     element = value.name + (format_shape(sheet.index) if sheet.index else "")
-    return Derivation(f"{element} = {working} = {result}", tuple(map(tuple, sheet.sources)))
+    sources = tuple(map(tuple, sheet.sources))
+    return Derivation(f"{element} = {working} = {result}", sources, tuple(sheet.steps))
 
 
 class _Sheet:
@@ -67,6 +80,8 @@ class _Sheet:
         self.inputs, self.attributes = operation.inputs, operation.attributes
         self.opset, self.backend = operation.opset, backend
         self.sources: list[dict[Index, None]] = [{} for _ in operation.inputs]
+        self.output_count = len(operation.step.node.results)
+        self.steps: list[str] = []
 
     def has(self, slot: int) -> bool:
         return slot < len(self.inputs) and self.inputs[slot] is not None
@@ -153,13 +168,13 @@ def _pool(sheet: _Sheet) -> str:
     if "Max" in sheet.op_type:
         return _reduced("ReduceMax", numbers)
     if "Lp" in sheet.op_type:
-        power = operand(sheet.attributes["p"])
-        return f"({_joined(numbers, '|{}|^' + power, ' + ')})^(1/{power})"
+        power = sheet.attributes["p"]
+        return f"({powers(power).write(numbers)})^(1/{operand(power)})"
     count = len(numbers)
     if sheet.attributes.get("count_include_pad"):
         padded = list(map(operator.add, image, windows.ends))
         count = sum(all(map(operator.lt, pixel, padded)) for pixel in pixels)
-    return f"({_joined(numbers, '{}', ' + ')}) / {count}"
+    return f"({SUM.write(numbers)}) / {count}"
 
 
 def _softmax(sheet: _Sheet) -> str:
@@ -168,7 +183,7 @@ def _softmax(sheet: _Sheet) -> str:
     axis = axis + rank if axis < 0 else axis
     own = operand(sheet.aligned(0))
     row = _along(sheet, sheet.index, [axis] if sheet.opset >= 13 else range(axis, rank))
-    total = _joined(row, "exp({})", " + ")
+    total = EXPONENTIALS.write(row)
     return f"exp({own}) / ({total})" if sheet.op_type == "Softmax" else f"{own} − log({total})"
 
 
@@ -185,6 +200,34 @@ def _reduction(sheet: _Sheet) -> str:
     return _reduced(sheet.op_type, _along(sheet, tuple(index), axes))
 
 
+def _layer_normalization(sheet: _Sheet) -> str:
+    """RMS normalization is the same without the mean."""
+    rank, own = sheet.inputs[0].ndim, operand(sheet.aligned(0))
+    axes = range(sheet.attributes.get("axis", -1) % rank, rank)
+    row, name = np.array(_along(sheet, sheet.index, axes), np.float64), "mean square"
+    with np.errstate(all="ignore"):
+        if sheet.op_type == "LayerNormalization":
+            mean = row.mean()
+            sheet.steps.append(f"mean = {_reduced('ReduceMean', [*row])} = {format_element(mean)}")
+            row, name, own = row - mean, "variance", f"({own} − {operand(mean)})"
+        spread = format_element(np.mean(row * row))
+    sheet.steps.append(f"{name} = ({_reduced('ReduceSumSquare', [*row])}) / {row.size} = {spread}")
+    epsilon = operand(sheet.attributes.get("epsilon", 1e-5))
+    text = f"{own} / sqrt({spread} + {epsilon}) × {operand(sheet.aligned(1))}"
+    return f"{text} + {operand(sheet.aligned(2))}" if sheet.has(2) else text
+
+
+def _batch_normalization(sheet: _Sheet) -> str:
+    if sheet.attributes.get("training_mode") or sheet.output_count > 1:
+        raise InputError("There is no worked sum for BatchNormalization in training mode.")
+    place = (*sheet.index[1:], 0)
+    scale, bias, mean, variance = (
+        operand(sheet.read(slot, [place[: sheet.inputs[slot].ndim]])[0]) for slot in range(1, 5)
+    )
+    own, epsilon = operand(sheet.aligned(0)), operand(sheet.attributes["epsilon"])
+    return f"({own} − {mean}) / sqrt({variance} + {epsilon}) × {scale} + {bias}"
+
+
 _RULES: dict[str, Callable[[_Sheet], str]] = {
     **dict.fromkeys(ELEMENTWISE, _elementwise),
     **dict.fromkeys(REDUCTIONS, _reduction),
@@ -196,6 +239,10 @@ _RULES: dict[str, Callable[[_Sheet], str]] = {
     "Conv": _conv,
     "Softmax": _softmax,
     "LogSoftmax": _softmax,
+    "BatchNormalization": _batch_normalization,
+    "LayerNormalization": _layer_normalization,
+    "RMSNormalization": _layer_normalization,
+    "SimplifiedLayerNormalization": _layer_normalization,
 }
 
 
@@ -241,22 +288,13 @@ def _inside(pixel: Index, image: Sequence[int]) -> bool:
 
 def _dot(left: Sequence[Any], right: Sequence[Any]) -> str:
     pairs = list(zip(left, right, strict=True))
-    terms = [f"{operand(a)} × {operand(b)}" for a, b in pairs[:_TERMS_SHOWN]]
-    if rest := pairs[_TERMS_SHOWN:]:
+    terms = [f"{operand(a)} × {operand(b)}" for a, b in pairs[:TERMS_SHOWN]]
+    if rest := pairs[TERMS_SHOWN:]:
         total = sum(float(a) * float(b) for a, b in rest)
         terms.append(f"{operand(total)} (from {len(rest):,} more)")
     return " + ".join(terms) or "0"
 
 
 def _reduced(op_type: str, numbers: Sequence[Any]) -> str:
-    term, separator, whole = REDUCTIONS[op_type]
-    return whole.format(_joined(numbers, term, separator), count=len(numbers))
-
-
-def _joined(numbers: Sequence[Any], term: str, separator: str) -> str:
-    is_enclosed = separator == ", " or term.startswith(("exp(", "|"))
-    write = format_element if is_enclosed else operand
-    terms = [term.format(write(number)) for number in numbers[:_TERMS_SHOWN]]
-    if (rest := len(numbers) - _TERMS_SHOWN) > 0:
-        terms.append(f"… {rest:,} more")
-    return separator.join(terms) or "nothing"
+    series, whole = REDUCTIONS[op_type]
+    return whole.format(series.write(numbers), count=len(numbers))

@@ -2,9 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from workbench.ops.machinery import HostArray
 from workbench.support import format_element
+
+TERMS_SHOWN = 12
 
 Formula: TypeAlias = Callable[[Sequence[str | None], Mapping[str, Any]], str]
 """From a node's operands as text, None for a skipped one, and its attributes."""
@@ -106,18 +111,47 @@ ELEMENTWISE: dict[str, Formula] = {
     "Sum": _variadic(" + ", "{}"),
 }
 
+
+class Series(NamedTuple):
+    """How to write a term, what goes between terms, and what many terms come to together."""
+
+    term: str
+    separator: str
+    total: Callable[[HostArray], str] | None
+
+    def write(self, numbers: Sequence[Any]) -> str:
+        """The first terms, and one that stands for the rest, so that the sum still comes out."""
+        is_enclosed = self.separator == ", " or self.term.startswith(("exp(", "|"))
+        write = format_element if is_enclosed else operand
+        terms = [self.term.format(write(number)) for number in numbers[:TERMS_SHOWN]]
+        if rest := numbers[TERMS_SHOWN:]:
+            with np.errstate(all="ignore"):
+                total = self.total and self.total(np.array(rest, np.float64))
+            more = f"{len(rest):,} more"
+            terms.append(f"{total} (from {more})" if total else f"… {more}")
+        return self.separator.join(terms) or "nothing"
+
+
+def powers(power: float) -> Series:
+    return Series(f"|{{}}|^{operand(power)}", " + ", lambda x: operand(np.sum(abs(x) ** power)))
+
+
+SUM = Series("{}", " + ", lambda x: operand(x.sum()))
+SQUARES = Series("{}²", " + ", lambda x: operand(x @ x))
+EXPONENTIALS = Series("exp({})", " + ", lambda x: f"exp({format_element(np.logaddexp.reduce(x))})")
+
 REDUCTIONS = {
-    "ArgMax": ("{}", ", ", "argmax({})"),
-    "ArgMin": ("{}", ", ", "argmin({})"),
-    "ReduceL1": ("|{}|", " + ", "{}"),
-    "ReduceL2": ("{}²", " + ", "sqrt({})"),
-    "ReduceLogSum": ("{}", " + ", "log({})"),
-    "ReduceLogSumExp": ("exp({})", " + ", "log({})"),
-    "ReduceMax": ("{}", ", ", "max({})"),
-    "ReduceMean": ("{}", " + ", "({}) / {count}"),
-    "ReduceMin": ("{}", ", ", "min({})"),
-    "ReduceProd": ("{}", " × ", "{}"),
-    "ReduceSum": ("{}", " + ", "{}"),
-    "ReduceSumSquare": ("{}²", " + ", "{}"),
+    "ArgMax": (Series("{}", ", ", None), "argmax({})"),
+    "ArgMin": (Series("{}", ", ", None), "argmin({})"),
+    "ReduceL1": (Series("|{}|", " + ", lambda x: operand(abs(x).sum())), "{}"),
+    "ReduceL2": (SQUARES, "sqrt({})"),
+    "ReduceLogSum": (SUM, "log({})"),
+    "ReduceLogSumExp": (EXPONENTIALS, "log({})"),
+    "ReduceMax": (Series("{}", ", ", lambda x: format_element(x.max())), "max({})"),
+    "ReduceMean": (SUM, "({}) / {count}"),
+    "ReduceMin": (Series("{}", ", ", lambda x: format_element(x.min())), "min({})"),
+    "ReduceProd": (Series("{}", " × ", lambda x: operand(x.prod())), "{}"),
+    "ReduceSum": (SUM, "{}"),
+    "ReduceSumSquare": (SQUARES, "{}"),
 }
-"""How to write one term, what goes between terms, and what goes around them all."""
+"""The terms, and what goes around them all."""

@@ -1,38 +1,118 @@
 // The tensor inspector's view: a card for each tensor, and the worked sum below them.
 
-const ZERO_LEVEL = 126;
-const SPECIAL = { 253: ["−inf", [0, 166, 140]], 254: ["inf", [240, 200, 0]], 255: ["NaN", [230, 0, 190]] };
-const NEGATIVE = [47, 127, 214];
-const POSITIVE = [232, 104, 32];
-const MAP_HEIGHT = 128;
+/**
+ * @typedef {(action: string, args: object) => void} CardRequest
+ * @typedef {{version?: number, heading?: string, cards?: TensorState[], remark?: string, hint?: string}} TensorContent
+ */
 
-/** Red, green, blue and opacity. Zero is clear, so it is the page's colour in either theme. */
-function colorOf(level) {
-  if (level in SPECIAL) return [...SPECIAL[level][1], 1];
-  const signed = level / ZERO_LEVEL - 1;
-  return [...(signed < 0 ? NEGATIVE : POSITIVE), Math.abs(signed) ** 0.7];
+/** A slider and a typed index for each fixed axis, and the menus of the two that are shown. */
+class PlanePickers {
+  element = h("div", { class: "wb-pickers" });
+  #ask;
+  /** @type {TensorPlane} */
+  #plane;
+  /** @type {{axis: number, inputs: HTMLInputElement[], label: HTMLElement}[]} */
+  #fields = [];
+
+  /**
+   * @param {TensorPlane} plane
+   * @param {CardRequest} ask
+   */
+  constructor(plane, ask) {
+    this.#ask = ask;
+    this.#plane = plane;
+    this.#build();
+  }
+
+  /** @param {TensorState} card */
+  show({ plane, labels }) {
+    const hasTurned = plane.rows !== this.#plane.rows || plane.columns !== this.#plane.columns;
+    this.#plane = plane;
+    if (hasTurned) this.#build();
+    for (const { axis, label } of this.#fields) label.textContent = labels.index[axis];
+    this.#showIndex();
+  }
+
+  /**
+   * The pickers move at once, so that the next key press starts from here, whenever Python answers.
+   * @param {number} axis
+   * @param {number} position
+   */
+  move(axis, position) {
+    const index = [...this.#plane.index];
+    index[axis] = Math.max(0, Math.min(Math.round(position), this.#plane.shape[axis] - 1));
+    this.#plane = { ...this.#plane, index };
+    this.#showIndex();
+    this.#turn({});
+  }
+
+  #showIndex() {
+    for (const { axis, inputs } of this.#fields) {
+      const position = this.#plane.index[axis];
+      for (const input of inputs) if (input.valueAsNumber !== position) input.valueAsNumber = position;
+    }
+  }
+
+  #build() {
+    const { shape, rows, columns } = this.#plane;
+    const long = [...shape.keys()].filter((axis) => shape[axis] > 1);
+    const fixed = long.filter((axis) => axis !== rows && axis !== columns);
+    this.#fields = [];
+    const menus = fixed.length ? [h("span", {}, this.#axisMenu("rows", long), this.#axisMenu("columns", long))] : [];
+    this.element.replaceChildren(...fixed.map((axis) => this.#picker(axis)), ...menus);
+  }
+
+  /** @param {number} axis */
+  #picker(axis) {
+    const inputs = ["range", "number"].map((type) => {
+      const input = Object.assign(document.createElement("input"), { type, min: "0", max: String(this.#plane.shape[axis] - 1) });
+      input.setAttribute("aria-label", `Index on axis ${axis}`);
+      input.classList.toggle("wb-field", type === "number");
+      input.oninput = () => Number.isFinite(input.valueAsNumber) && this.move(axis, input.valueAsNumber);
+      input.onblur = () => this.#showIndex();
+      return input;
+    });
+    const label = h("output");
+    this.#fields.push({ axis, inputs, label });
+    return h("span", { class: "wb-picker" }, `axis ${axis}`, inputs, label);
+  }
+
+  /**
+   * @param {"rows" | "columns"} side
+   * @param {number[]} axes
+   */
+  #axisMenu(side, axes) {
+    const other = side === "rows" ? "columns" : "rows";
+    const options = axes.map((axis) => h("option", { value: axis, selected: axis === this.#plane[side] }, String(axis)));
+    /** @param {Event} event */
+    const onchange = ({ target }) => {
+      const axis = Number(/** @type {HTMLSelectElement} */ (target).value);
+      this.#turn({ [side]: axis, ...(axis === this.#plane[other] && { [other]: this.#plane[side] }) });
+    };
+    return h("label", {}, side, h("select", { class: "wb-field", "aria-label": `Axis of the ${side}`, onchange }, options));
+  }
+
+  /** @param {Partial<TensorPlane>} change */
+  #turn(change) {
+    const { rows, columns, index } = { ...this.#plane, ...change };
+    this.#ask("turn", { rows, columns, index });
+  }
 }
-
-function cssColor(level, strength = 1) {
-  const [red, green, blue, opacity] = colorOf(level);
-  return `rgb(${red} ${green} ${blue} / ${opacity * strength})`;
-}
-
-const shortNumber = (number) => {
-  const size = Math.abs(number);
-  return size && (size >= 1e5 || size < 1e-3) ? number.toExponential(1) : String(Number(number.toPrecision(3)));
-};
 
 /** One tensor. It stays in the page while its plane changes, so that a picker keeps the focus. */
 class TensorCard {
   element;
   #ask;
-  #plane;
-  #pickers = h("div", { class: "wb-pickers" });
-  #picture = h("div", { class: "wb-cut" });
+  #pickers;
+  #pictures = h("div", { class: "wb-pictures" });
 
+  /**
+   * @param {TensorState} card
+   * @param {CardRequest} ask
+   */
   constructor(card, ask) {
     this.#ask = ask;
+    this.#pickers = card.plane && new PlanePickers(card.plane, ask);
     const title = h(
       "header",
       {},
@@ -40,152 +120,110 @@ class TensorCard {
       h("code", { class: "wb-name", title: card.name }, h("bdi", {}, card.name)),
       h("code", { class: "wb-type" }, card.type),
     );
-    const body = h("div", { class: "wb-tensor-body" }, card.figures && this.#statistics(card), card.text, this.#picture);
-    this.element = h("section", { class: "wb-tensor", "data-role": card.role }, title, body, this.#pickers);
+    const parts = [title, card.figures && this.#statistics(card), card.text, this.#pictures, this.#pickers?.element];
+    this.element = h("section", { class: "wb-tensor", "data-role": card.role }, parts);
   }
 
-  show(card) {
+  /**
+   * @param {TensorState} card
+   * @param {boolean} isTurning Whether its pickers are ahead of this state.
+   */
+  show(card, isTurning) {
     if (!card.plane) return;
-    const levels = card.map && Uint8Array.from(atob(card.map.levels), (letter) => letter.charCodeAt(0));
-    this.#picture.classList.toggle("wb-wide", card.numbers?.[0].length > 5);
-    this.#picture.replaceChildren(...(card.numbers ? [this.#numbers(card, levels)] : this.#heatMap(card, levels)));
-    this.#showPickers(card.plane);
+    const { gallery, image, numbers, plane } = card;
+    /** @type {CellHandler} */
+    const pick = (row, column) => this.#ask("pick", { row, column });
+    const picture = numbers ? numberTable(card, pick) : enlargedPlane(card, pick);
+    const key = !numbers && colourKey(card);
+    if (key && image !== undefined) {
+      const onclick = () => this.#ask("colour", { in_colour: !image });
+      key.append(h("button", { class: "wb-link", onclick }, image ? "As a heat map" : "As an image"));
+    }
+    const isWide = numbers ? numbers[0].length > 3 : picture.matches(".wb-labelled");
+    const scrolled = this.#pictures.querySelector(".wb-numbers")?.scrollLeft ?? 0;
+    this.#pictures.replaceChildren(h("div", { class: isWide ? "wb-cut wb-wide" : "wb-cut" }, picture, key));
+    picture.scrollLeft = scrolled;
+    if (gallery) {
+      /** @param {number} position */
+      const choose = (position) => {
+        if (image) this.#ask("colour", { in_colour: false });
+        this.#pickers.move(gallery.axis, position);
+      };
+      this.#pictures.append(planeGallery(gallery, plane.index[gallery.axis], isWide ? 8 : 1.2, choose));
+    }
+    if (!isTurning) this.#pickers.show(card);
   }
 
-  #statistics({ figures, bars }) {
-    const entries = Object.entries(figures).map(([name, text]) => {
-      const isAlarm = (name === "NaN" || name === "Inf") && text !== "0";
-      return h("div", { class: isAlarm && "wb-alarm", "data-figure": name }, h("span", {}, name), h("data", {}, text));
+  /** @param {TensorState} card */
+  #statistics({ figures = {}, links, bars }) {
+    const entries = Object.entries(figures).map(([figure, text]) => {
+      const parts = [h("span", {}, figure), h("data", {}, text)];
+      if (!links.includes(figure)) return h("div", { "data-figure": figure }, parts);
+      const isAlarm = figure === "NaN" || figure === "Inf";
+      const onclick = () => this.#ask("find", { figure });
+      return h("button", { class: isAlarm && "wb-alarm", "data-figure": figure, title: "Go to the next such element", onclick }, parts);
     });
-    const chart = h("div", { title: "Histogram, on a square-root scale" });
+    const chart = h("div");
     chart.innerHTML = bars; // Python made it of numbers alone.
     return h("div", { class: "wb-statistics" }, h("div", { class: "wb-figures" }, entries), chart);
   }
+}
 
-  #numbers({ numbers, marked }, levels) {
-    const marks = new Set(marked.map(String));
-    const cell = (text, row, column) => {
-      const style = levels && `background: ${cssColor(levels[row * numbers[0].length + column], 0.45)}`;
-      const onclick = () => this.#ask("pick", { row, column });
-      return h("button", { class: marks.has(`${row},${column}`) && "wb-marked", style, onclick }, text);
-    };
-    const style = `grid-template-columns: repeat(${numbers[0].length}, auto)`;
-    return h("div", { class: "wb-numbers", style }, numbers.flatMap((texts, row) => texts.map((text, column) => cell(text, row, column))));
-  }
-
-  #heatMap({ map, marked }, levels) {
-    const [height, width] = map.size;
-    const canvas = h("canvas", { width, height, role: "img", "aria-label": "Heat map" });
-    const image = new ImageData(width, height);
-    levels.forEach((level, at) => {
-      const [red, green, blue, opacity] = colorOf(level);
-      image.data.set([red, green, blue, 255 * opacity], 4 * at);
-    });
-    canvas.getContext("2d").putImageData(image, 0, 0);
-    const marks = marked.map(([row, column]) => `M${column} ${row}h1v1h-1z`).join("");
-    const frame = h("div", { class: "wb-map" }, canvas);
-    frame.insertAdjacentHTML("beforeend", `<svg viewBox="0 0 ${width} ${height}" preserveAspectRatio="none"><path d="${marks}"/></svg>`);
-    const pixels = Math.min(MAP_HEIGHT, 16 * height);
-    frame.style.cssText = `height: ${pixels}px; max-width: ${Math.max(pixels * (width / height), Math.min(12 * width, MAP_HEIGHT))}px`;
-
-    const cellAt = (event) => {
-      const box = canvas.getBoundingClientRect();
-      const within = (offset, length, count) => Math.max(0, Math.min(count - 1, Math.floor((offset / length) * count)));
-      return { row: within(event.clientY - box.top, box.height, height), column: within(event.clientX - box.left, box.width, width) };
-    };
-    frame.onclick = (event) => this.#ask("pick", cellAt(event));
-    frame.onmousemove = (event) => {
-      const { row, column } = cellAt(event);
-      const level = levels[row * width + column];
-      const value = SPECIAL[level]?.[0] ?? `about ${shortNumber((level / ZERO_LEVEL - 1) * map.reach)}`;
-      frame.title = `Row ${row * map.block[0]}, column ${column * map.block[1]}: ${value}`;
-    };
-    return [frame, this.#key(map, levels)];
-  }
-
-  #key({ reach, isSigned, block }, levels) {
-    const stops = [0, 63, 126, 189, 252].slice(isSigned ? 0 : 2).map((level) => cssColor(level));
-    const ramp = h("i", { class: "wb-scale", style: `background: linear-gradient(90deg, ${stops})` });
-    const specials = Object.entries(SPECIAL)
-      .filter(([level]) => levels.includes(Number(level)))
-      .map(([level, [name]]) => h("span", {}, h("i", { style: `background: ${cssColor(level)}` }), name));
-    const shrunk = block[0] * block[1] > 1 && h("span", { title: "Each cell shows its element of greatest magnitude" }, `cells of ${block.join("×")}`);
-    const scale = reach > 0 && h("span", {}, shortNumber(isSigned ? -reach : 0), ramp, shortNumber(reach));
-    return h("div", { class: "wb-key" }, scale, specials, shrunk);
-  }
-
-  #showPickers(plane) {
-    const hasTurned = plane.rows !== this.#plane?.rows || plane.columns !== this.#plane?.columns;
-    this.#plane = plane;
-    const long = [...plane.shape.keys()].filter((axis) => plane.shape[axis] > 1);
-    if (hasTurned && long.length > 2) {
-      const fixed = long.filter((axis) => axis !== plane.rows && axis !== plane.columns);
-      this.#pickers.replaceChildren(...fixed.map((axis) => this.#slider(axis)), this.#axisMenu("rows", long), this.#axisMenu("columns", long));
-    }
-    for (const input of this.#pickers.querySelectorAll("input:not(:active)")) {
-      input.value = input.nextSibling.value = plane.index[input.dataset.axis];
-    }
-  }
-
-  #slider(axis) {
-    const shown = h("output");
-    const input = h("input", { type: "range", max: this.#plane.shape[axis] - 1, "data-axis": axis, "aria-label": `Index on axis ${axis}` });
-    input.oninput = () => {
-      shown.value = input.value;
-      this.#turn({ index: this.#plane.index.with(axis, input.valueAsNumber) });
-    };
-    return h("label", {}, `axis ${axis}`, input, shown);
-  }
-
-  #axisMenu(side, axes) {
-    const other = side === "rows" ? "columns" : "rows";
-    const options = axes.map((axis) => h("option", { value: axis, selected: axis === this.#plane[side] }, axis));
-    const menu = h("select", { class: "wb-field", "aria-label": `Axis of the ${side}` }, options);
-    menu.onchange = () => {
-      const axis = Number(menu.value);
-      this.#turn({ [side]: axis, ...(axis === this.#plane[other] && { [other]: this.#plane[side] }) });
-    };
-    return h("label", {}, side, menu);
-  }
-
-  #turn(change) {
-    const { rows, columns, index } = { ...this.#plane, ...change };
-    this.#ask("turn", { rows, columns, index });
-  }
+/**
+ * Lines that break between terms.
+ * @param {string} text
+ */
+function workedLines(text) {
+  return text.split("\n").map((line) => h("div", {}, line.split(/(?<= [+=·] )/).map((term) => h("span", {}, term))));
 }
 
 export default {
+  /** @param {{model: any, el: HTMLElement}} widget */
   render({ model, el }) {
     const link = new Link(model, el);
     const heading = h("div", { class: "wb-tensors-heading" });
     const list = h("div", { class: "wb-tensor-list" });
-    const remark = h("div", { class: "wb-sum", role: "status" });
+    const remark = h("div", { class: "wb-sum", role: "status", tabindex: 0 });
     const frame = h("div", { class: "wb-tensors-frame", tabindex: -1 }, heading, list, remark);
     el.classList.add("wb-tensors");
     el.dataset.lmSuppressShortcuts = "true";
     el.append(frame);
 
-    let version, views;
-    link.watch("height", (height) => (frame.style.height = `${height}px`));
-    link.watch("_content", (content) => {
+    /** @type {TensorCard[]} */
+    let views = [];
+    let version = -1;
+    let turning = -1; // the card whose turn Python has yet to answer
+
+    /** @type {(card: number) => CardRequest} */
+    const asker = (card) => (action, args) => {
+      if (action !== "turn") return link.ask(action, { version, card, ...args });
+      turning = card;
+      return link.latest(action, { version, card, ...args }, () => {
+        turning = -1;
+        show(model.get("_content"));
+      });
+    };
+    /** @param {TensorContent} content */
+    const show = (content) => {
       const cards = content.cards ?? [];
       const hadFocus = el.contains(document.activeElement);
-      if (!views || content.version !== version) {
-        version = content.version;
-        const asker = (card) => (action, args) => link.latest(action, { version, card, ...args });
+      if (content.version !== version) {
+        [version, turning] = [content.version ?? -1, -1];
         views = cards.map((card, position) => new TensorCard(card, asker(position)));
         list.replaceChildren(...views.map((view) => view.element));
         heading.innerHTML = content.heading ?? ""; // Python has escaped every name in it.
         heading.hidden = !content.heading;
       }
-      views.forEach((view, position) => view.show(cards[position]));
-      const terms = (content.remark || content.hint || "").split(/(?<= [+=·] )/);
-      remark.replaceChildren(...terms.map((term) => h("span", {}, term)));
+      views.forEach((view, position) => view.show(cards[position], position === turning));
+      remark.replaceChildren(...workedLines(content.remark || content.hint || ""));
       remark.hidden = !remark.textContent;
       remark.classList.toggle("wb-hint", !content.remark);
+      remark.scrollTop = remark.scrollHeight; // The result is at the end.
       // With its element replaced, the focus would fall to the notebook, where keys edit cells.
       if (hadFocus && !el.contains(document.activeElement)) frame.focus({ preventScroll: true });
-    });
+    };
+    link.watch("height", (/** @type {number} */ height) => (frame.style.height = `${height}px`));
+    link.watch("_content", show);
     return () => link.close();
   },
 };
