@@ -47,6 +47,10 @@ class ExecutionError(WorkbenchError):
         self.reason = reason
 
 
+class SizeConflictError(ExecutionError, InputError):
+    """A node failed on inputs that give one named dimension two sizes."""
+
+
 class KernelError(WorkbenchError):
     """Raised by an operator. The message completes a sentence whose subject is the node.
 

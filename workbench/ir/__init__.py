@@ -10,6 +10,7 @@ from workbench.ir.order import topological_order
 from workbench.ir.program import DEFAULT_OPSET, Function, Program
 from workbench.ir.queries import constant_of, graph_of, has_references, is_op, is_used
 from workbench.ir.queries import required_inputs, stored_tensor
+from workbench.ir.sequences import Listed
 from workbench.ir.tensor import ArrayTensor, Tensor
 from workbench.ir.types import Dim, MapType, OpaqueType, OptionalType, SequenceType, Shape
 from workbench.ir.types import TensorType, ValueType, describe

@@ -4,9 +4,11 @@ import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from workbench.ir.sequences import Listed
+
 
 def arrays_in(data: Any) -> Iterator[Any]:
-    if isinstance(data, list | tuple):
+    if isinstance(data, Listed | tuple):
         for item in data:
             yield from arrays_in(item)
     elif hasattr(data, "dtype"):
@@ -14,8 +16,8 @@ def arrays_in(data: Any) -> Iterator[Any]:
 
 
 def map_arrays(function: Callable[[Any], Any], data: Any) -> Any:
-    """A run-time value like `data`, with `function(array)` for each array."""
-    if isinstance(data, list):
+    """A value like `data`, with `function(array)` for each array and a list for a sequence."""
+    if isinstance(data, Listed):
         return [map_arrays(function, item) for item in data]
     return function(data) if hasattr(data, "dtype") else copy.deepcopy(data)
 

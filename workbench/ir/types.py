@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from workbench.errors import InputError
 from workbench.ir.dtypes import DType, dtype_name
+from workbench.ir.sequences import Listed
 
 Dim: TypeAlias = int | str | None
 """A size that is static, symbolic or unknown."""
@@ -95,7 +96,7 @@ def type_of(data: Any) -> ValueType:
     """The type of a run-time value: an array, a list, a dict or None."""
     if data is None:
         return OptionalType(None)
-    if isinstance(data, list):
+    if isinstance(data, Listed):
         element = type_of(data[0]) if data else None
         return SequenceType(
             TensorType(element.dtype) if isinstance(element, TensorType) else element

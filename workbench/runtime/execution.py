@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.errors import ExecutionError, KernelError, WorkbenchError
+from workbench.errors import ExecutionError, KernelError, SizeConflictError, WorkbenchError
 from workbench.ir import Node, Value, describe
 from workbench.ir.labels import node_key
 from workbench.runtime.inputs import checked_seed
+from workbench.runtime.inputs.feeds import size_conflict
 from workbench.runtime.plan import Constants, Enter, Plan, Step
 
 Observer: TypeAlias = Callable[[Step, Sequence[Any], Sequence[Any] | None], None]
@@ -74,6 +75,7 @@ class Execution:
         self.backend = plan.backend
         self.seed = checked_seed(seed)
         self.position = 0  # the number of steps taken
+        self._conflict = size_conflict(feeds)  # It is a mistake only if a node fails.
         self._folded = 0  # the folded nodes of frames that have ended
         with self.backend.running():
             live = {
@@ -214,10 +216,11 @@ class Execution:
         number = self.position + self._folded
         for frame in self.frames:
             number += len(frame.plan.folded) if frame.finished else frame.step.folded_before
-        return ExecutionError(
-            f"{step.node.op_type} {self.path!r} (step {number}) {reason.rstrip('. ')}.",
-            "model.debug(inputs) stops just before it.",
-        )
+        reason = f"{step.node.op_type} {self.path!r} (step {number}) {reason.rstrip('. ')}."
+        advice = "model.debug(inputs) stops just before it."
+        if self._conflict:
+            return SizeConflictError(f"{reason} {self._conflict}", advice)
+        return ExecutionError(reason, advice)
 
 
 def as_outputs(result: Any, outputs: Sequence[Value | None]) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import ExecutionError, KernelError
+from workbench.ir import Listed
 from workbench.runtime.execution import Execution
 
 
@@ -19,7 +20,7 @@ def hand_over(
     given_away: set[int] = set()
 
     def owned(data: Any) -> Any:
-        if isinstance(data, list):
+        if isinstance(data, Listed):
             return [owned(item) for item in data]
         if not hasattr(data, "dtype"):
             return data

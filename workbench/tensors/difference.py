@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.ir import arrays_in, describe
+from workbench.ir import Listed, arrays_in, describe
 from workbench.ops.machinery import HostArray
 from workbench.tensors.statistics import is_numeric, pieces
 
@@ -134,12 +134,12 @@ def _listed(data: Any) -> Any:
     """A run-time value with each map's values as one array, in the order of their keys."""
     if isinstance(data, dict):
         return np.array([data[key] for key in sorted(data)])
-    return list(map(_listed, data)) if isinstance(data, list) else data
+    return list(map(_listed, data)) if isinstance(data, Listed) else data
 
 
 def _leaves(expected: Any, actual: Any) -> Iterator[tuple[HostArray, HostArray] | str]:
     """Numeric arrays of equal shape, or else what stands in the way."""
-    if isinstance(expected, list) and isinstance(actual, list):
+    if isinstance(expected, Listed) and isinstance(actual, Listed):
         if len(expected) != len(actual):
             yield f"{len(expected)} elements against {len(actual)}"
         for left, right in zip(expected, actual, strict=False):

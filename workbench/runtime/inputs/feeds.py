@@ -39,7 +39,32 @@ def check_feeds(
     checker = _Checker(get_backend(backend))
     for name, data in given.items():
         feeds[declared[name]] = checker.checked(name, data, declared[name].type)
+    if conflict := size_conflict(feeds, batch_only=True):
+        raise InputError(conflict)
     return feeds
+
+
+def size_conflict(feeds: Mapping[Value, Any], *, batch_only: bool = False) -> str | None:
+    """Sentences about a named dimension to which the feeds give two sizes.
+
+    Exporters reuse a name for sizes that have nothing to do with each other, and runtimes let
+    them. So only a leading batch must agree; any other conflict explains a failure, if one comes.
+    """
+    first: dict[str, tuple[int, str]] = {}  # each named size, and who set it
+    for value, data in feeds.items():
+        shape = tuple(getattr(data, "shape", ()))
+        for size, dim in zip(shape[:1] if batch_only else shape, value.shape or (), strict=False):
+            symbol = dim_name(dim)
+            if symbol is None or (batch_only and "batch" not in symbol.lower()):
+                continue
+            first_size, first_name = first.setdefault(symbol, (size, value.name))
+            if size != first_size:
+                other = "an earlier axis" if first_name == value.name else repr(first_name)
+                return (
+                    f"{value.name!r} has shape {shape}, which makes {symbol} {size}, "
+                    f"but {other} makes it {first_size}. The model says they are equal."
+                )
+    return None
 
 
 def by_name(graph: Graph, inputs: Inputs) -> Mapping[str, Any]:
@@ -80,7 +105,6 @@ def _describe_unknown(graph: Graph, name: object) -> str:
 class _Checker:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._dims: dict[str, tuple[int, str]] = {}  # each named size, and who set it
 
     def checked(self, name: str, data: Any, type: ValueType | None) -> Any:
         if isinstance(type, OptionalType):
@@ -88,9 +112,8 @@ class _Checker:
         if isinstance(type, SequenceType):
             if not isinstance(data, list | tuple):
                 raise InputError(f"{name!r} is a {type}, so give a list of arrays.")
-            # Elements of one sequence may differ in their named sizes.
             return [
-                _Checker(self._backend).checked(f"{name}[{index}]", item, type.element)
+                self.checked(f"{name}[{index}]", item, type.element)
                 for index, item in enumerate(data)
             ]
         if type is not None and not isinstance(type, TensorType):
@@ -128,14 +151,6 @@ class _Checker:
             raise InputError(
                 f"{name!r} has shape {shape}, but the model expects ({expected}).{hint}"
             )
-        for size, dim in zip(shape, declared, strict=True):
-            if (symbol := dim_name(dim)) is not None:
-                first_size, first_name = self._dims.setdefault(symbol, (size, name))
-                if size != first_size:
-                    raise InputError(
-                        f"{name!r} has shape {shape}, which makes {symbol} {size}, "
-                        f"but {first_name!r} makes it {first_size}. The model says they are equal."
-                    )
 
 
 def _fits(shape: tuple[int, ...], declared: Shape) -> bool:
