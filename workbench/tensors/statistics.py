@@ -10,10 +10,13 @@ import numpy as np
 from workbench.backends import Backend, get_backend
 from workbench.ir import TensorType, is_float
 from workbench.ops.machinery import Array, Namespace
+from workbench.ops.routines import on_host
 from workbench.support import format_element
 
 PIECE = 1 << 18
 """The most elements that are worked on at once, which bounds every temporary."""
+
+_DEVICE_PIECE = 1 << 25  # Each piece costs a device a wait, and it has no cache to stay within.
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,13 @@ class Histogram(NamedTuple):
 
 def summarize(array: Array, backend: str | Backend = "numpy") -> Statistics:
     """The statistics of an array, which may be on the device of `backend`."""
-    type, xp = TensorType(array.dtype, tuple(array.shape)), get_backend(backend).namespace_of(array)
+    device = get_backend(backend)
+    with device.running():
+        return _summarize(device.namespace_of(array), array)
+
+
+def _summarize(xp: Namespace, array: Array) -> Statistics:
+    type = TensorType(array.dtype, tuple(array.shape))
     if not is_numeric(array) or not array.size:
         return Statistics(type, array.size)
     lows, highs, count, nans, zeros = [], [], 0, 0, 0
@@ -93,21 +102,23 @@ def histogram(
         return Histogram((low, high), (array.size - statistics.nans - statistics.infs,))
     if isinstance(low, int) and high - low < bins and abs(low) < 2**51:
         low, high, bins = low - 0.5, high + 0.5, int(high - low) + 1
-    xp, unit = get_backend(backend).namespace_of(array), _unit(max(abs(low), abs(high)))
+    device, unit = get_backend(backend), _unit(max(abs(low), abs(high)))
     start, width = low / unit, (high / unit - low / unit) / bins
-    counts = np.zeros(bins, np.int64)
-    for values in _scaled(xp, array, unit):
-        slots = xp.cast((values - start) / (width or 1.0), np.int64)
-        counts += xp.to_host(xp.bincount(xp.clip(slots, 0, bins - 1), minlength=bins))
+    xp, counts = device.namespace_of(array), np.zeros(bins, np.int64)
+    with device.running():
+        for values in _scaled(xp, array, unit):
+            slots = xp.cast((values - start) / (width or 1.0), np.int64)
+            counts += xp.to_host(xp.bincount(xp.clip(slots, 0, bins - 1), minlength=bins))
     edges = [low, *((start + width * i) * unit for i in range(1, bins)), high]
     return Histogram(tuple(edges), tuple(counts.tolist()))
 
 
-def pieces(array: Array, limit: int = PIECE) -> Iterator[Array]:
+def pieces(array: Array, limit: int | None = None) -> Iterator[Array]:
     """Views that cover the array in order, each with one axis or more and `limit` elements or less.
 
     Arrays of one shape are cut in the same places. Flattening instead would copy a strided array.
     """
+    limit = limit or (PIECE if on_host(array) else _DEVICE_PIECE)
     if array.size <= limit:
         yield array if array.ndim else array.reshape(1)
         return

@@ -1,11 +1,15 @@
 """The NaNs and infinities that a run is given: in its inputs, weights and constants."""
 
-from collections.abc import Sequence
+import functools
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from workbench.backends import Backend
 from workbench.debug.subject import Subject
 from workbench.ir import Node, Value, arrays_in, buffer_of, is_float, is_op
+from workbench.ops.machinery import Array
+from workbench.ops.routines import on_host
 from workbench.runtime import Step
 from workbench.tensors import as_real, pieces, summarize
 
@@ -75,11 +79,25 @@ def floats_in(data: Any) -> list[Any]:
 
 def all_finite(backend: Backend, data: Any) -> bool:
     """Checked where the data is: only the answer leaves a device."""
+    return all_true(finite_flags(backend, data))
+
+
+def finite_flags(backend: Backend, data: Any) -> Iterator[Array]:
+    """For each piece of each float array, whether it is finite. Nothing waits for a device."""
     for array in floats_in(data):
         xp = backend.namespace_of(array)
-        if not all(xp.to_host(xp.isfinite(piece).all()) for piece in pieces(array)):
+        yield from (xp.isfinite(piece).all() for piece in pieces(array))
+
+
+def all_true(flags: Iterable[Array]) -> bool:
+    """Those on a device are combined there, so that it is waited for once."""
+    on_device = []
+    for flag in flags:
+        if not on_host(flag):
+            on_device.append(flag)
+        elif not flag:
             return False
-    return True
+    return not on_device or bool(functools.reduce(operator.and_, on_device))
 
 
 def _describe(backend: Backend, value: Value, role: str, data: Any) -> Source:

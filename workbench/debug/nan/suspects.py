@@ -6,20 +6,21 @@ float64. So this needs no rule for each operator, and works for a user's operato
 
 import enum
 import functools
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.backends import Backend
-from workbench.debug.nan.sources import Source, all_finite, is_constant
+from workbench.debug.nan.sources import Source, all_finite, all_true, finite_flags, is_constant
 from workbench.ir import is_op, map_arrays
 from workbench.ir.dtypes import DType, is_float, is_integer
-from workbench.ops.machinery import HostArray
+from workbench.ops.machinery import Array, HostArray
 from workbench.ops.routines import finite_range
 from workbench.runtime import Step
 from workbench.runtime.execution import as_outputs
-from workbench.tensors import summarize
+from workbench.tensors import as_real, pieces, summarize
 
 # An infinity that float64 gives too is an exact answer, unless its operator can outgrow float64.
 _GROWING = frozenset({
@@ -49,6 +50,11 @@ class Marks(NamedTuple):
 def is_suspect(backend: Backend, step: Step, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
     """A quick look, on the device, that clears almost every step."""
     if is_constant(step.node):
+        return False
+    flags = finite_flags(backend, outputs)
+    if (bounds := _safe_range(step, inputs, outputs)) is None:
+        return not all_true(flags)
+    if all_true(itertools.chain(flags, _within_flags(backend, inputs[0], *bounds))):
         return False
     return not all_finite(backend, outputs) or _may_overflow_silently(
         backend, step, inputs, outputs
@@ -181,18 +187,34 @@ def _widened(array: HostArray) -> HostArray:
     return array.astype(np.float64) if is_float(array.dtype) else array
 
 
+def _safe_range(
+    step: Step, inputs: Sequence[Any], outputs: Sequence[Any]
+) -> tuple[float, float] | None:
+    """What the first input must lie strictly within, for a step that overflows without a trace.
+
+    A cast to integers wraps, and a normalization whose square overflows gives zeros.
+    """
+    if not inputs or not hasattr(inputs[0], "dtype") or not is_float(inputs[0].dtype):
+        return None
+    if is_op(step.node, "Cast", "CastLike") and is_integer(outputs[0].dtype):
+        lowest, highest = finite_range(outputs[0].dtype)
+        return lowest - 1, highest + 1
+    if step.node.op_type.endswith("Normalization") or step.node.op_type == "LRN":
+        return -_UNSAFE_TO_SQUARE, _UNSAFE_TO_SQUARE
+    return None
+
+
+def _within_flags(backend: Backend, array: Array, low: float, high: float) -> Iterator[Array]:
+    xp = backend.namespace_of(array)
+    for piece in pieces(array):
+        real = as_real(xp, piece)
+        yield ((real > float(low)) & (real < float(high))).all()
+
+
 def _may_overflow_silently(
     backend: Backend, step: Step, inputs: Sequence[Any], outputs: Sequence[Any]
 ) -> bool:
-    """A cast to integers wraps, and a normalization whose square overflows gives zeros."""
-    if not inputs or not hasattr(inputs[0], "dtype") or not is_float(inputs[0].dtype):
+    if (bounds := _safe_range(step, inputs, outputs)) is None:
         return False
-    if is_op(step.node, "Cast", "CastLike") and is_integer(outputs[0].dtype):
-        lowest, highest = finite_range(outputs[0].dtype)
-        low, high = lowest - 1, highest + 1
-    elif step.node.op_type.endswith("Normalization") or step.node.op_type == "LRN":
-        low, high = -_UNSAFE_TO_SQUARE, _UNSAFE_TO_SQUARE
-    else:
-        return False
-    found = summarize(inputs[0], backend)
+    (low, high), found = bounds, summarize(inputs[0], backend)
     return any(bound is not None and not low < bound < high for bound in (found.min, found.max))
