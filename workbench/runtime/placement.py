@@ -8,8 +8,9 @@ import numpy as np
 
 from workbench.backends import Backend
 from workbench.errors import KernelError
-from workbench.ir import Value
+from workbench.ir import Value, is_op
 from workbench.ir.dtypes import as_dtype
+from workbench.ir.queries import stored_tensor
 from workbench.ir.tensor import SMALL
 from workbench.ir.types import static_shape
 from workbench.ops.machinery import Trait
@@ -41,9 +42,12 @@ def _host_steps(
     wanted = _wanted_on_host(plan, bindings)
     steps: set[Step] = set(constant)
     small: set[Value | None] = {None, *(value for value in plan.inputs if value in wanted)}
+    if (parent := plan.graph.parent) is not None and is_op(parent, "Loop"):
+        # The loop itself reads its limit and its condition, and makes its counter, on the host.
+        small.update(parent.inputs[:2], plan.inputs[:2])
 
     def is_small(value: Value | None) -> bool:
-        tensor = value.tensor if value is not None else None
+        tensor = stored_tensor(value)
         return value in small or (tensor is not None and tensor.size <= SMALL)
 
     for step, binding in bindings.items():
@@ -71,12 +75,15 @@ def _wanted_on_host(plan: Plan, bindings: Mapping[Step, Binding]) -> set[Value |
         wanted.update(step.inputs[host.slot] for host in binding.host_inputs)
         if not _is_shape_reader(binding) and not wanted.isdisjoint(step.node.results):
             # Large inputs are not worth holding back for the sake of one reader.
-            wanted.update(v for v in step.node.operands if v.producer or _is_declared_small(v))
+            wanted.update(v for v in step.node.operands if v.producer or _is_likely_small(v))
     return wanted - {None}
 
 
-def _is_declared_small(value: Value) -> bool:
-    return (shape := static_shape(value.type)) is not None and math.prod(shape) <= SMALL
+def _is_likely_small(value: Value) -> bool:
+    """Of unknown size, an int32 or int64 is a mask, a length or some tokens, and not an image."""
+    if (shape := static_shape(value.type)) is not None:
+        return math.prod(shape) <= SMALL
+    return value.dtype in (np.int32, np.int64)
 
 
 def _is_shape_reader(binding: Binding) -> bool:
