@@ -15,8 +15,8 @@ pytestmark = pytest.mark.filterwarnings("error::workbench.WorkbenchWarning")
 
 
 @pytest.fixture(scope="module")
-def backend(tmp_path_factory):
-    return EmulatedBackend(tmp_path_factory.mktemp("cuda"))
+def backend():
+    return EmulatedBackend()
 
 
 def test_every_fused_kernel_agrees_with_float64(backend):

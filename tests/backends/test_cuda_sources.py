@@ -8,35 +8,47 @@ import pytest
 
 import workbench
 from tests.support.strict_device import check_keywords, cupy
-from workbench.backends.cupy.launch import COMPILE_OPTIONS, SOURCES, CupyNamespace
+from workbench.backends.cupy.launch import COMPILE_OPTIONS, ELEMENTS, SOURCES, source_of
+from workbench.backends.device import DeviceNamespace
 from workbench.ops import registry
 
 PACKAGE = Path(workbench.__file__).parent
 CUDA_FILES = sorted(SOURCES.glob("*.cu"))
 
 
-def compile_to_ptx(path, architecture):
+def compile_to_ptx(path, dtype, architecture):
+    from cuda.pathfinder import find_nvidia_header_directory
     from cupy_backends.cuda.libs import nvrtc
 
-    program = nvrtc.createProgram(path.read_text(), path.name, (), ())
+    headers = find_nvidia_header_directory("cudart")
+    options = [*COMPILE_OPTIONS, f"-arch=sm_{architecture}", f"-I{headers}"]
+    program = nvrtc.createProgram(source_of(path.stem, dtype), path.name, (), ())
     try:
-        nvrtc.compileProgram(program, [*COMPILE_OPTIONS, f"-arch=sm_{architecture}"])
+        nvrtc.compileProgram(program, options)
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
     assert nvrtc.getCUBIN(program)
     return nvrtc.getPTX(program).decode()
 
 
+@pytest.mark.parametrize("dtype", ELEMENTS, ids=str)
 @pytest.mark.parametrize("path", CUDA_FILES, ids=lambda path: path.name)
-def test_source_compiles_for_old_and_new_gpus_with_every_kernel_that_is_launched(path):
+def test_source_compiles_for_old_and_new_gpus_with_every_kernel_that_is_launched(path, dtype):
     from cupy_backends.cuda.libs import nvrtc
 
     oldest = max(70, min(nvrtc.getSupportedArchs()))
     launched = set(re.findall(rf'"{path.stem}\.(\w+)"', path.with_suffix(".py").read_text()))
     assert launched
     for architecture in (oldest, 90):
-        entries = set(re.findall(r"\.entry (\w+)", compile_to_ptx(path, architecture)))
-        assert launched <= entries
+        ptx = compile_to_ptx(path, dtype, architecture)
+        assert launched <= set(re.findall(r"\.entry (\w+)", ptx))
+
+
+@pytest.mark.parametrize("dtype", ELEMENTS, ids=str)
+def test_elementwise_kernels_store_sixteen_bytes_at_a_time(dtype):
+    ptx = compile_to_ptx(SOURCES / "elementwise.cu", dtype, 90)
+    stores = re.findall(r"st\.global(?:\.v(\d))?\.[a-z](\d+)", ptx)
+    assert {int(count or 1) * int(bits) for count, bits in stores} == {128}
 
 
 def uses_of_xp(path):
@@ -61,7 +73,7 @@ def test_every_array_function_and_keyword_exists_in_cupy():
     checked = set()
     for path in paths:
         for names, keywords in uses_of_xp(path):
-            if hasattr(CupyNamespace, names[0]):
+            if hasattr(DeviceNamespace, names[0]) or names[0] in ("launch", "cublas"):
                 continue
             function = cupy
             for name in names:

@@ -13,11 +13,22 @@
 #define __global__
 #define __shared__ static
 
+using std::isinf;
 using std::isnan;
 using std::max;
 
-struct float4 { float x, y, z, w; };
-inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+using __half = _Float16;
+
+struct __nv_bfloat16 {
+  unsigned short bits;
+  __nv_bfloat16() = default;
+  explicit __nv_bfloat16(float value) {
+    unsigned wide = std::bit_cast<unsigned>(value);
+    bits = isnan(value) ? 0x7fff : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;  // to nearest even
+  }
+  explicit operator float() const { return std::bit_cast<float>(unsigned(bits) << 16); }
+};
+
 inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 
 struct Index { unsigned x; };

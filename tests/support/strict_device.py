@@ -63,7 +63,7 @@ def unwrap(item, *, allow_host=False):
 
 def wrap(item):
     if isinstance(item, np.ndarray | np.generic):
-        if not device_holds(item.dtype):
+        if not device_holds(item.dtype) and item.dtype.name != "bfloat16":
             raise TypeError(f"The device has no {item.dtype}.")
         return DeviceArray(np.asarray(item))
     return tuple(map(wrap, item)) if isinstance(item, list | tuple) else item
@@ -187,6 +187,8 @@ class Strict:
 
 
 class StrictBackend(DeviceBackend):
+    """Portable kernels only, and like any `DeviceBackend` it leaves bfloat16 to the host."""
+
     name = "strict stand-in"
 
     def __init__(self):

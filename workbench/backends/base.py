@@ -58,6 +58,9 @@ class Backend:
     def namespace_of(self, array: Array) -> Namespace:
         return self.host.xp if isinstance(array, np.ndarray | np.generic) else self.xp
 
+    def release_memory(self) -> None:
+        """Give the device the memory that is kept for later runs, so that others may use it."""
+
     # Running
 
     def running(self, *, defer_errors: bool = False) -> AbstractContextManager[Any]:

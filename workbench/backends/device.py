@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,9 +14,12 @@ import numpy as np
 from workbench.backends.base import Backend
 from workbench.errors import ExecutionError, KernelError
 from workbench.ir import DType
+from workbench.ir.dtypes import is_narrow_float
 from workbench.ops.machinery import Array, HostArray, Namespace, check_index_range
 
 _MOST_PENDING = 1024  # A long loop must not pile up checks without end.
+_LARGEST_KEPT_WIDE = 1 << 16
+_SCALAR = "scalar"  # the key under which a constant of one element has its value
 
 
 def device_holds(dtype: DType) -> bool:
@@ -22,19 +27,19 @@ def device_holds(dtype: DType) -> bool:
     return dtype.kind in "biufc" and dtype.isbuiltin != 2
 
 
-class _IndexCheck(NamedTuple):
+class _Check(NamedTuple):
+    """`judge` gets the `figures` as Python integers, and raises a `KernelError` if they are bad."""
+
     subject: str
-    size: int
-    axis: int
-    lowest: Array
-    highest: Array
+    figures: Sequence[Array]
+    judge: Callable[..., None]
 
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.subject = ""  # the node whose kernel is running
         self.defers = False
-        self.pending: list[_IndexCheck] = []
+        self.pending: list[_Check] = []
 
 
 class DeviceNamespace(Namespace):
@@ -44,37 +49,59 @@ class DeviceNamespace(Namespace):
         super().__init__(module)
         self.state = _ThreadState()
 
+    def holds(self, dtype: DType) -> bool:
+        return device_holds(dtype)
+
     def to_host(self, x: Array) -> HostArray:
         return np.asarray(x if isinstance(x, np.ndarray | np.generic) else x.get())
 
     def cast(self, x: Array, dtype: Any) -> Array:
         if x.dtype == dtype:
             return x
-        if not device_holds(np.dtype(dtype)):
+        if not self.holds(np.dtype(dtype)):
             raise NotImplementedError(f"The device has no {np.dtype(dtype)}.")
         return x.astype(dtype)
 
+    def widen(self, x: Array) -> Array:
+        """A large weight is widened each time: a copy that stayed would triple its memory."""
+        if x.size > _LARGEST_KEPT_WIDE and is_narrow_float(x.dtype):
+            return self.cast(x, np.float32)
+        return super().widen(x)
+
+    def known_scalar(self, x: Array) -> Any:
+        return self.derived(x, _SCALAR, lambda: None)
+
     def checked_indices(self, indices: Array, size: int, axis: int) -> Array:
         """Until the check is read, an index out of range wraps around, which is harmless."""
-        state = self.state
-        if not (state.defers and indices.size and size):
+        if not (self.state.defers and indices.size and size):
             return super().checked_indices(indices, size, axis)
-        state.pending.append(_IndexCheck(state.subject, size, axis, indices.min(), indices.max()))
-        if len(state.pending) >= _MOST_PENDING:
-            self.raise_deferred()
+        judge = functools.partial(check_index_range, size=size, axis=axis)
+        self._defer(judge, indices.min(), indices.max())
         return indices
+
+    def check_divisor(self, divisor: Array) -> None:
+        """Until the check is read, the quotient is 0."""
+        if self.known_scalar(divisor):
+            return
+        if self.state.defers:
+            self._defer(lambda least: Namespace().check_divisor(np.array(least)), divisor.all())
+        else:
+            super().check_divisor(divisor)
+
+    def _defer(self, judge: Callable[..., None], *figures: Array) -> None:
+        self.state.pending.append(_Check(self.state.subject, figures, judge))
+        if len(self.state.pending) >= _MOST_PENDING:
+            self.raise_deferred()
 
     def raise_deferred(self) -> None:
         checks, self.state.pending = self.state.pending, []
         if not checks:
             return
-        ends = [
-            self.cast(end, np.int64) for check in checks for end in (check.lowest, check.highest)
-        ]
-        ranges = self.to_host(self.stack(ends)).reshape(-1, 2).tolist()
-        for check, (lowest, highest) in zip(checks, ranges, strict=True):
+        figures = [self.cast(figure, np.int64) for check in checks for figure in check.figures]
+        numbers = iter(self.to_host(self.stack(figures)).tolist())
+        for check in checks:
             try:
-                check_index_range(lowest, highest, check.size, check.axis)
+                check.judge(*itertools.islice(numbers, len(check.figures)))
             except KernelError as error:
                 raise ExecutionError(f"{check.subject} {error}.") from None
 
@@ -98,7 +125,7 @@ class DeviceBackend(Backend):
         self.array_type = xp.ndarray
 
     def holds(self, dtype: DType) -> bool:
-        return device_holds(dtype)
+        return self.xp.holds(dtype)
 
     def as_array(self, data: Any) -> Array:
         return data if isinstance(data, self.array_type) else super().as_array(data)
@@ -108,7 +135,7 @@ class DeviceBackend(Backend):
             return data
         if isinstance(data, list):
             return [self.upload(item) for item in data]
-        if not isinstance(data, np.ndarray) or not device_holds(data.dtype):
+        if not isinstance(data, np.ndarray) or not self.holds(data.dtype):
             return data
         return self.host.xp.derived(data, self, lambda: self._copy_to_device(data))
 
@@ -117,6 +144,8 @@ class DeviceBackend(Backend):
         copy = self.xp.asarray(np.asarray(array, order="C"))
         if self.host.xp.is_constant(array):
             self.xp.mark_constant(copy)
+            if array.size == 1:
+                self.xp.derived(copy, _SCALAR, array.item)
         return copy
 
     def download(self, data: Any) -> Any:
@@ -138,7 +167,7 @@ class DeviceBackend(Backend):
                 yield
         finally:
             try:
-                # Also after a failure, whose true cause may be a bad index before it.
+                # Also after a failure, whose true cause may be a bad index or divisor before it.
                 self.xp.raise_deferred()
             finally:
                 state.defers, state.pending = outer

@@ -1,6 +1,7 @@
 """The outcome of one check."""
 
-from collections.abc import Iterable, Mapping
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -26,6 +27,18 @@ def correctness(name: str, right: bool, detail: str, **figures: Any) -> Check:
 
 def target(name: str, met: bool, detail: str, **figures: Any) -> Check:
     return Check(name, "ok" if met else "missed", detail, figures)
+
+
+def guarded(name: str, checks: Callable[[], Iterable[Check]]) -> Iterator[Check]:
+    """The checks. An exception is one more that failed, so that those after it still run."""
+    try:
+        yield from checks()
+    except Exception as error:
+        yield correctness(name, False, describe_error(error), traceback=traceback.format_exc())
+
+
+def describe_error(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip()[:400]}"
 
 
 def failures(checks: Iterable[Check]) -> list[Check]:

@@ -1,5 +1,6 @@
 """CuPy on one GPU."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,30 +9,37 @@ import numpy as np
 
 from workbench.backends.base import Backend
 from workbench.backends.cupy import elementwise, products, rows, windows
-from workbench.backends.cupy.diagnosis import format_version
+from workbench.backends.cupy.diagnosis import format_version, refuse_forked
 from workbench.backends.cupy.fused import CheckedKernel
-from workbench.backends.cupy.launch import CupyNamespace
+from workbench.backends.cupy.halves import WITHOUT_CASTS
+from workbench.backends.cupy.namespace import CupyNamespace
 from workbench.backends.device import DeviceBackend
-from workbench.ops.machinery import Array, Kernel, Operator
+from workbench.ops.machinery import Array, HostArray, Kernel, Operator
 
 FUSED = {**elementwise.FUSED, **products.FUSED, **rows.FUSED, **windows.FUSED}
 """For a portable kernel, a quicker one that returns None for the inputs that it leaves to it."""
 
 _DLPACK_CUDA = 2
+_FIRST_WITH_TF32 = 80  # compute capability
 
 
 class CupyBackend(DeviceBackend):
     name = "cupy"
 
     def __init__(self, cupy: Any, index: int, *, tf32: bool, host: Backend) -> None:
-        super().__init__(CupyNamespace(cupy), host)
         self._cupy, self._index, self._tf32 = cupy, index, tf32
+        tf32 = tf32 and int(self._device().compute_capability) >= _FIRST_WITH_TF32
+        super().__init__(CupyNamespace(cupy, tf32=tf32), host)
         # TF32 rounds its operands to 11 bits, so two correct products differ by that much.
         tolerance = 1e-2 if tf32 else 1e-4
-        self.fused = {kernel: CheckedKernel(kernel, FUSED[kernel], tolerance) for kernel in FUSED}
+        self.fused = {
+            kernel: CheckedKernel(WITHOUT_CASTS.get(kernel, kernel), fused, tolerance)
+            for kernel, fused in FUSED.items()
+        }
+        self._kernels: dict[Kernel, Kernel] = {**WITHOUT_CASTS, **self.fused}
 
     def kernel(self, operator: Operator) -> Kernel:
-        return self.fused.get(operator.kernel, operator.kernel)
+        return self._kernels.get(operator.kernel, operator.kernel)
 
     def as_array(self, data: Any) -> Array:
         with self._device():
@@ -40,6 +48,10 @@ class CupyBackend(DeviceBackend):
             if hasattr(data, "__cuda_array_interface__"):
                 return self._cupy.asarray(data)  # It comes over if it is on another GPU.
         return super().as_array(data)
+
+    def _copy_to_device(self, array: HostArray) -> Array:
+        with self._device():
+            return super()._copy_to_device(array)
 
     @contextmanager
     def running(self, *, defer_errors: bool = False) -> Iterator[None]:
@@ -57,6 +69,11 @@ class CupyBackend(DeviceBackend):
             yield
         finally:
             linalg.set_compute_type(np.float32, before)
+
+    def release_memory(self) -> None:
+        with self._device():
+            gc.collect()  # Plans and tracebacks hold their arrays in cycles.
+            self._cupy.get_default_memory_pool().free_all_blocks()
 
     def synchronize(self) -> None:
         self._device().synchronize()
@@ -83,4 +100,5 @@ class CupyBackend(DeviceBackend):
         }
 
     def _device(self) -> Any:
+        refuse_forked()
         return self._cupy.cuda.Device(self._index)

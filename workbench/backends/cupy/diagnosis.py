@@ -1,15 +1,25 @@
 """Say plainly what is missing when the GPU cannot be used."""
 
 import importlib
+import os
 from typing import Any
 
 from workbench.errors import BackendError
 
 _NO_DEVICE = 100  # cudaErrorNoDevice
+_CANNOT_INITIALIZE = 3  # cudaErrorInitializationError
+_SPAWN = (
+    "CUDA cannot be used in a process that was forked from one that had used it. Start workers "
+    "afresh: ProcessPoolExecutor(mp_context=multiprocessing.get_context('spawn'))"
+)
+
+_started_in: int | None = None  # the process that first used CUDA
 
 
 def require_cupy(device: int = 0) -> Any:
     """CuPy, once it is known to work on that device."""
+    global _started_in
+    refuse_forked()
     try:
         cupy = importlib.import_module("cupy")
     except Exception as error:  # Conda's build raises TypeError in an inactive environment.
@@ -28,14 +38,22 @@ def require_cupy(device: int = 0) -> Any:
             "install the driver and check it with nvidia-smi; start a container with --gpus all."
         )
     _require_device(runtime, device, driver)
+    _started_in = os.getpid()
     _require_libraries(cupy, device, driver)
     return cupy
+
+
+def refuse_forked() -> None:
+    if _started_in not in (None, os.getpid()):
+        raise BackendError(_SPAWN)
 
 
 def _require_device(runtime: Any, device: int, driver: int) -> None:
     try:
         count = runtime.getDeviceCount()
     except runtime.CUDARuntimeError as error:
+        if error.status == _CANNOT_INITIALIZE:  # Another library may have used it before the fork.
+            raise BackendError(f"CUDA cannot start ({error}). {_SPAWN}") from None
         if error.status != _NO_DEVICE:
             raise BackendError(
                 f"CUDA cannot start ({error}). The driver supports CUDA {format_version(driver)}. "

@@ -1,57 +1,70 @@
 // One pass over memory, 16 bytes to a thread: narrower loads leave bandwidth unused.
-// Every array is contiguous and 16-byte aligned, and its length is a multiple of four.
+// Every array is contiguous and 16-byte aligned, and consists of whole chunks.
 
-__device__ unsigned thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
+constexpr int WIDTH = 16 / sizeof(T);
+using Chunk = Pack<T, WIDTH>;
 
 template <typename F>
-__device__ void map(const float4* x, float4* y, unsigned quads, F f) {
+__device__ void map(const Chunk* x, Chunk* y, unsigned chunks, F f) {
   unsigned i = thread_index();
-  if (i >= quads) return;
-  float4 v = x[i];
-  y[i] = make_float4(f(v.x), f(v.y), f(v.z), f(v.w));
+  if (i >= chunks) return;
+  Chunk v = x[i];
+#pragma unroll
+  for (int k = 0; k < WIDTH; ++k) v.at[k] = T(f(float(v.at[k])));
+  y[i] = v;
 }
 
 #define UNARY(name, expression)                                                 \
-  extern "C" __global__ void name(const float4* x, float4* y, long long quads) { \
-    map(x, y, quads, [](float v) { return expression; });                       \
+  extern "C" __global__ void name(const Chunk* x, Chunk* y, long long chunks) { \
+    map(x, y, chunks, [](float v) { return expression; });                      \
   }
 
 UNARY(relu, v < 0.f ? 0.f : v)  // A NaN fails the comparison, and so passes through.
+UNARY(error_function, erff(v))
+UNARY(sigmoid, (v < 0.f ? expf(v) : 1.f) / (1.f + expf(-fabsf(v))))
 UNARY(gelu_none, 0.5f * v * (1.f + erff(v * 0.70710678f)))
 UNARY(gelu_tanh, 0.5f * v * (1.f + tanhf(0.79788456f * v * (1.f + 0.044715f * v * v))))
 
-// `b` has `period` quads, and repeats along `a`.
-#define BINARY(name, op)                                                                       \
-  extern "C" __global__ void name(const float4* a, const float4* b, float4* y, long long quads, \
-                                  long long period) {                                          \
-    unsigned i = thread_index();                                                               \
-    if (i >= quads) return;                                                                    \
-    float4 u = a[i], v = b[period == quads ? i : i % (unsigned)period];                        \
-    y[i] = make_float4(u.x op v.x, u.y op v.y, u.z op v.z, u.w op v.w);                        \
+// `b` has `period` chunks, and repeats along `a`.
+template <typename F>
+__device__ void combine(const Chunk* a, const Chunk* b, Chunk* y, unsigned chunks, unsigned period,
+                        F f) {
+  unsigned i = thread_index();
+  if (i >= chunks) return;
+  Chunk u = a[i], v = b[period == chunks ? i : i % period];
+#pragma unroll
+  for (int k = 0; k < WIDTH; ++k) u.at[k] = T(f(float(u.at[k]), float(v.at[k])));
+  y[i] = u;
+}
+
+#define BINARY(name, op)                                                                      \
+  extern "C" __global__ void name(const Chunk* a, const Chunk* b, Chunk* y, long long chunks, \
+                                  long long period) {                                         \
+    combine(a, b, y, chunks, period, [](float u, float v) { return u op v; });                \
   }
 
 BINARY(add, +)
 BINARY(multiply, *)
 
-// A thread takes four neighbours, which may lie in different channels.
-extern "C" __global__ void batch_norm(const float4* x, const float* scale, const float* bias,
-                                      const float* mean, const float* variance, float4* y,
-                                      long long quads, long long channels, long long pixels,
-                                      float epsilon) {
-  unsigned first = 4 * thread_index(), plane = first / (unsigned)pixels;
+// The elements of a chunk may lie in different channels.
+extern "C" __global__ void batch_norm(const Chunk* x, const T* scale, const T* bias, const T* mean,
+                                      const T* variance, Chunk* y, long long chunks,
+                                      long long channels, long long pixels, float epsilon) {
+  unsigned i = thread_index();
+  if (i >= chunks) return;
+  unsigned first = WIDTH * i, plane = first / (unsigned)pixels;
   unsigned pixel = first - plane * (unsigned)pixels, channel = plane % (unsigned)channels;
-  float gain = scale[channel] / sqrtf(variance[channel] + epsilon);
-  if (first >= 4 * quads) return;
-  float4 quad = x[first / 4];
-  float values[4] = {quad.x, quad.y, quad.z, quad.w};
+  auto gain_of = [=](unsigned c) { return float(scale[c]) / sqrtf(float(variance[c]) + epsilon); };
+  float gain = gain_of(channel);
+  Chunk v = x[i];
 #pragma unroll
-  for (int k = 0; k < 4; ++k, ++pixel) {
+  for (int k = 0; k < WIDTH; ++k, ++pixel) {
     if (pixel == pixels) {
       pixel = 0;
       channel = channel + 1 == channels ? 0 : channel + 1;
-      gain = scale[channel] / sqrtf(variance[channel] + epsilon);
+      gain = gain_of(channel);
     }
-    values[k] = (values[k] - mean[channel]) * gain + bias[channel];
+    v.at[k] = T((float(v.at[k]) - float(mean[channel])) * gain + float(bias[channel]));
   }
-  y[first / 4] = make_float4(values[0], values[1], values[2], values[3]);
+  y[i] = v;
 }

@@ -1,26 +1,29 @@
 """The kernels of elementwise.cu."""
 
+import functools
 import math
 
 import numpy as np
 
-from workbench.backends.cupy.launch import CupyNamespace, fits, fusable
-from workbench.ops import activations, binary, normalization
+from workbench.backends.cupy.launch import fusable
+from workbench.backends.cupy.namespace import CupyNamespace
+from workbench.ops import activations, binary, normalization, unary
 from workbench.ops.machinery import Array, Kernel
 
-
-def _in_quads(x: Array) -> bool:
-    """Whether `x` can be read as float4."""
-    size = x.size
-    aligned = size % 4 == 0 and x.data.ptr % 16 == 0
-    return aligned and x.dtype == np.float32 and x.flags.c_contiguous and fits(size)
+_CHUNK = 16  # the bytes that a thread takes
 
 
-def _map(xp: CupyNamespace, name: str, x: Array) -> Array | None:
-    if not _in_quads(x):
+def _chunks(x: Array) -> int:
+    """How many chunks `x` consists of, or 0 if it cannot be read as such."""
+    is_whole = x.nbytes % _CHUNK == 0 and x.data.ptr % _CHUNK == 0
+    return x.nbytes // _CHUNK if is_whole and x.flags.c_contiguous and fusable(x) else 0
+
+
+def _map(name: str, xp: CupyNamespace, x: Array) -> Array | None:
+    if not (chunks := _chunks(x)):
         return None
-    y = xp.ndarray(x.shape, np.float32)
-    xp.launch(name, x.size // 4, x, y, x.size // 4)
+    y = xp.ndarray(x.shape, x.dtype)
+    xp.launch(name, x.dtype, chunks, x, y, chunks)
     return y
 
 
@@ -28,10 +31,12 @@ def _commutative(name: str) -> Kernel:
     def kernel(xp: CupyNamespace, a: Array, b: Array) -> Array | None:
         if (a.ndim, a.size) < (b.ndim, b.size):
             a, b = b, a
-        if not (_in_quads(a) and _in_quads(b)) or a.shape[a.ndim - b.ndim :] != b.shape:
+        if a.dtype != b.dtype or a.shape[a.ndim - b.ndim :] != b.shape:
             return None
-        y = xp.ndarray(a.shape, np.float32)
-        xp.launch(name, a.size // 4, a, b, y, a.size // 4, b.size // 4)
+        if not ((chunks := _chunks(a)) and (period := _chunks(b))):
+            return None
+        y = xp.ndarray(a.shape, a.dtype)
+        xp.launch(name, a.dtype, chunks, a, b, y, chunks, period)
         return y
 
     return kernel
@@ -44,15 +49,10 @@ def sum_of(xp: CupyNamespace, *operands: Array) -> Array | None:
     return add(xp, *operands) if len(operands) == 2 else None
 
 
-def relu(xp: CupyNamespace, x: Array) -> Array | None:
-    return _map(xp, "elementwise.relu", x)
-
-
 def gelu(xp: CupyNamespace, x: Array, *, approximate: str) -> Array | None:
     if approximate not in ("none", "tanh"):
         return None
-    y = _map(xp, f"elementwise.gelu_{approximate}", xp.widen(x))
-    return None if y is None else xp.cast(y, x.dtype)
+    return _map(f"elementwise.gelu_{approximate}", xp, x)
 
 
 def batch_normalization(
@@ -65,14 +65,14 @@ def batch_normalization(
     spatial: int = 1,
     momentum: float,
 ) -> Array | None:
-    if training_mode or output_count > 1 or not spatial or x.ndim < 2 or not _in_quads(x):
+    if training_mode or output_count > 1 or not spatial or x.ndim < 2 or not (chunks := _chunks(x)):
         return None
-    if not fusable(*parameters) or any(item.shape != x.shape[1:2] for item in parameters):
+    if not fusable(x, *parameters) or any(item.shape != x.shape[1:2] for item in parameters):
         return None
-    y, quads = xp.ndarray(x.shape, np.float32), x.size // 4
+    y = xp.ndarray(x.shape, x.dtype)
     vectors = map(xp.ascontiguousarray, parameters)
-    sizes = quads, x.shape[1], math.prod(x.shape[2:])
-    xp.launch("elementwise.batch_norm", quads, x, *vectors, y, *sizes, np.float32(epsilon))
+    settings = chunks, x.shape[1], math.prod(x.shape[2:]), np.float32(epsilon)
+    xp.launch("elementwise.batch_norm", x.dtype, chunks, x, *vectors, y, *settings)
     return y
 
 
@@ -80,7 +80,9 @@ FUSED: dict[Kernel, Kernel] = {
     binary.add: add,
     binary.multiply: multiply,
     binary.sum_of: sum_of,
-    activations.relu: relu,
+    unary.erf: functools.partial(_map, "elementwise.error_function"),
+    activations.relu: functools.partial(_map, "elementwise.relu"),
+    activations.sigmoid: functools.partial(_map, "elementwise.sigmoid"),
     activations.gelu: gelu,
     normalization.batch_normalization: batch_normalization,
 }

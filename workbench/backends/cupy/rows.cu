@@ -33,32 +33,35 @@ struct Team {
   }
 };
 
-extern "C" __global__ void softmax(const float* __restrict__ x, float* __restrict__ y,
-                                   long long rows, long long width, long long team_size) {
+// When `stepwise`, the terms and their sum keep only the digits of T, as in the portable kernel.
+extern "C" __global__ void softmax(const T* __restrict__ x, T* __restrict__ y, long long rows,
+                                   long long width, long long team_size, bool stepwise) {
   Team team(team_size);
   if (team.row >= rows) return;
   x += team.row * width;
   y += team.row * width;
   // fmaxf skips a NaN, but the sum brings it to the whole row.
-  float peak = x[0];
-  for (unsigned i = team.member; i < width; i += team.size) peak = fmaxf(peak, x[i]);
+  float peak = float(x[0]);
+  for (unsigned i = team.member; i < width; i += team.size) peak = fmaxf(peak, float(x[i]));
   peak = team.reduce(peak, [](float a, float b) { return fmaxf(a, b); });
-  float share = 1.f / team.sum(width, [=](unsigned i) { return expf(x[i] - peak); });
-  for (unsigned i = team.member; i < width; i += team.size) y[i] = expf(x[i] - peak) * share;
+  auto stored = [=](float v) { return stepwise && !isinf(float(T(v))) ? float(T(v)) : v; };
+  auto term = [=](unsigned i) { return stored(expf(float(x[i]) - peak)); };
+  float share = 1.f / stored(team.sum(width, term));
+  for (unsigned i = team.member; i < width; i += team.size) y[i] = T(term(i) * share);
 }
 
 // LayerNormalization when `centred`, and else RMSNormalization. `bias` may be null.
-extern "C" __global__ void normalize(const float* __restrict__ x, float* __restrict__ y,
-                                     long long rows, long long width, long long team_size,
-                                     const float* scale, const float* bias, float epsilon,
-                                     bool centred) {
+extern "C" __global__ void normalize(const T* __restrict__ x, T* __restrict__ y, long long rows,
+                                     long long width, long long team_size, const T* scale,
+                                     const T* bias, float epsilon, bool centred) {
   Team team(team_size);
   if (team.row >= rows) return;
   x += team.row * width;
   y += team.row * width;
-  float mean = centred ? team.sum(width, [=](unsigned i) { return x[i]; }) / width : 0.f;
-  float squares = team.sum(width, [=](unsigned i) { return (x[i] - mean) * (x[i] - mean); });
+  float mean = centred ? team.sum(width, [=](unsigned i) { return float(x[i]); }) / width : 0.f;
+  auto offset = [=](unsigned i) { return float(x[i]) - mean; };
+  float squares = team.sum(width, [=](unsigned i) { return offset(i) * offset(i); });
   float inverse = 1.f / sqrtf(squares / width + epsilon);
   for (unsigned i = team.member; i < width; i += team.size)
-    y[i] = (x[i] - mean) * inverse * scale[i] + (bias ? bias[i] : 0.f);
+    y[i] = T(offset(i) * inverse * float(scale[i]) + (bias ? float(bias[i]) : 0.f));
 }

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from workbench.backends.cupy.launch import BLOCK, CupyNamespace, fusable
+from workbench.backends.cupy.launch import BLOCK, fusable
+from workbench.backends.cupy.namespace import CupyNamespace
 from workbench.ops import normalization
 from workbench.ops import softmax as portable
 from workbench.ops.machinery import Array, Kernel, normalize_axis
@@ -17,14 +18,13 @@ _WIDEST_FOR_A_WARP = 1024
 
 def _by_rows(xp: CupyNamespace, name: str, x: Array, axis: int, *arguments: Any) -> Array | None:
     """Run a kernel on rows that consist of the axes from `axis` on."""
-    wide = xp.widen(x)
-    if not fusable(wide):
+    if not fusable(x):
         return None
     width = math.prod(x.shape[axis:])
     rows, team = x.size // width, _WARP if width <= _WIDEST_FOR_A_WARP else BLOCK
-    y = xp.ndarray(x.shape, np.float32)
-    xp.launch(name, rows * team, xp.ascontiguousarray(wide), y, rows, width, team, *arguments)
-    return xp.cast(y, x.dtype)
+    y = xp.ndarray(x.shape, x.dtype)
+    xp.launch(name, x.dtype, rows * team, xp.ascontiguousarray(x), y, rows, width, team, *arguments)
+    return y
 
 
 def softmax(xp: CupyNamespace, x: Array, *, axis: int) -> Array | None:
@@ -33,10 +33,10 @@ def softmax(xp: CupyNamespace, x: Array, *, axis: int) -> Array | None:
 
 
 def flattened_softmax(xp: CupyNamespace, x: Array, *, axis: int) -> Array | None:
-    # The portable kernel rounds float16 along the way, as the operator's definition does.
-    if x.dtype != np.float32 or not -x.ndim <= axis < x.ndim:
+    if not -x.ndim <= axis < x.ndim:
         return None
-    return _by_rows(xp, "rows.softmax", x, axis)
+    stepwise = np.bool_(x.dtype == np.float16)
+    return _by_rows(xp, "rows.softmax", x, axis, stepwise)
 
 
 def _normalization(centred: bool) -> Kernel:
@@ -57,7 +57,7 @@ def _normalization(centred: bool) -> Kernel:
             return None
         if any((item.shape, item.dtype) != (x.shape[axis:], x.dtype) for item in given):
             return None
-        vectors = [*(xp.ascontiguousarray(xp.widen(item)) for item in given), None][:2]
+        vectors = [*map(xp.ascontiguousarray, given), None][:2]
         settings = np.float32(epsilon), np.bool_(centred)
         return _by_rows(xp, "rows.normalize", x, axis, *vectors, *settings)
 

@@ -1,7 +1,7 @@
 // Sliding windows over contiguous images. There are always three spatial axes; those that an
 // image lacks have size 1. A thread takes one window of one plane, which is a channel of an image.
 
-struct Windows {  // As workbench.ops.windows.Windows.
+struct Windows {  // As workbench.ops.routines.Windows.
   int image[3], counts[3], kernel[3], strides[3], dilations[3], begins[3], ends[3];
 
   __device__ unsigned pixels() const { return image[0] * image[1] * image[2]; }
@@ -36,14 +36,14 @@ struct Place {
   unsigned index, plane, window;
 
   __device__ explicit Place(unsigned per_plane)
-      : index(blockIdx.x * blockDim.x + threadIdx.x),
+      : index(thread_index()),
         plane(index / per_plane),
         window(index - plane * per_plane) {}
 };
 
 // (batch, channels, pixels) to (channels, taps, batch, windows): one matrix for the whole batch.
-extern "C" __global__ void im2col(const float* __restrict__ x, float* __restrict__ columns,
-                                  long long batch, long long channels, const Windows windows) {
+extern "C" __global__ void im2col(const T* __restrict__ x, T* __restrict__ columns, long long batch,
+                                  long long channels, const Windows windows) {
   Place at(windows.count());
   if (at.plane >= batch * channels) return;
   unsigned channel = at.plane / (unsigned)batch, item = at.plane - channel * batch;
@@ -51,36 +51,39 @@ extern "C" __global__ void im2col(const float* __restrict__ x, float* __restrict
   x += (item * channels + channel) * windows.pixels();
   columns += channel * windows.taps() * row + item * windows.count() + at.window;
   windows.each_tap(at.window, [=](int tap, int pixel, bool) {
-    columns[tap * row] = pixel < 0 ? 0.f : x[pixel];
+    columns[tap * row] = pixel < 0 ? T(0.f) : x[pixel];
   });
 }
 
 // (outer, inner, length) to (inner, outer, length), plus bias[outer] unless that is null.
-template <typename T, int WIDTH>
-__device__ void swap_planes(const T* __restrict__ x, T* __restrict__ y, unsigned outer,
-                            unsigned inner, unsigned length, const float* bias) {
+template <typename Source, int N>
+__device__ void swap_planes(const Pack<Source, N>* __restrict__ x, Pack<T, N>* __restrict__ y,
+                            unsigned outer, unsigned inner, unsigned length, const T* bias) {
   Place at(length);
   if (at.plane >= outer * inner) return;
   unsigned i = at.plane / outer, o = at.plane - i * outer;
-  T value = x[(o * inner + i) * length + at.window];
-  if (bias)
-    for (int k = 0; k < WIDTH; ++k) reinterpret_cast<float*>(&value)[k] += bias[o];
-  y[at.index] = value;
+  Pack<Source, N> source = x[(o * inner + i) * length + at.window];
+  Pack<T, N> result;
+#pragma unroll
+  for (int k = 0; k < N; ++k)
+    result.at[k] = bias ? T(float(source.at[k]) + float(bias[o])) : T(source.at[k]);
+  y[at.index] = result;
 }
 
-extern "C" __global__ void swap_floats(const float* x, float* y, long long outer, long long inner,
-                                       long long length, const float* bias) {
-  swap_planes<float, 1>(x, y, outer, inner, length, bias);
-}
+#define SWAP(name, Source, N)                                                              \
+  extern "C" __global__ void name(const Pack<Source, N>* x, Pack<T, N>* y, long long outer, \
+                                  long long inner, long long length, const T* bias) {      \
+    swap_planes(x, y, outer, inner, length, bias);                                         \
+  }
 
-extern "C" __global__ void swap_quads(const float4* x, float4* y, long long outer, long long inner,
-                                      long long length, const float* bias) {
-  swap_planes<float4, 4>(x, y, outer, inner, length, bias);
-}
+SWAP(swap_images_1, T, 1)
+SWAP(swap_images_4, T, 4)
+SWAP(swap_sums_1, float, 1)
+SWAP(swap_sums_4, float, 4)
 
 // Each filter reads one channel, so there is no matrix product worth forming.
-extern "C" __global__ void depthwise(const float* __restrict__ x, const float* __restrict__ w,
-                                     const float* bias, float* __restrict__ y, long long planes,
+extern "C" __global__ void depthwise(const T* __restrict__ x, const T* __restrict__ w,
+                                     const T* bias, T* __restrict__ y, long long planes,
                                      long long features, long long per_channel,
                                      const Windows windows) {
   Place at(windows.count());
@@ -90,24 +93,25 @@ extern "C" __global__ void depthwise(const float* __restrict__ x, const float* _
   w += feature * windows.taps();
   float total = 0.f;
   windows.each_tap(at.window, [&](int tap, int pixel, bool) {
-    total += w[tap] * (pixel < 0 ? 0.f : x[pixel]);
+    total += float(w[tap]) * (pixel < 0 ? 0.f : float(x[pixel]));
   });
-  y[at.index] = total + (bias ? bias[feature] : 0.f);
+  y[at.index] = T(total + (bias ? float(bias[feature]) : 0.f));
 }
 
-extern "C" __global__ void max_pool(const float* __restrict__ x, float* __restrict__ y,
-                                    long long planes, const Windows windows) {
+extern "C" __global__ void max_pool(const T* __restrict__ x, T* __restrict__ y, long long planes,
+                                    const Windows windows) {
   Place at(windows.count());
   if (at.plane >= planes) return;
   x += (size_t)at.plane * windows.pixels();
   float peak = -__int_as_float(0x7f800000);  // NVRTC has no INFINITY.
   windows.each_tap(at.window, [&](int, int pixel, bool) {
-    if (pixel >= 0 && (x[pixel] > peak || isnan(x[pixel]))) peak = x[pixel];
+    float value = pixel < 0 ? peak : float(x[pixel]);
+    if (value > peak || isnan(value)) peak = value;
   });
-  y[at.index] = peak;
+  y[at.index] = T(peak);
 }
 
-extern "C" __global__ void average_pool(const float* __restrict__ x, float* __restrict__ y,
+extern "C" __global__ void average_pool(const T* __restrict__ x, T* __restrict__ y,
                                         long long planes, const Windows windows,
                                         bool with_padding) {
   Place at(windows.count());
@@ -116,8 +120,8 @@ extern "C" __global__ void average_pool(const float* __restrict__ x, float* __re
   float total = 0.f;
   int terms = 0;
   windows.each_tap(at.window, [&](int, int pixel, bool padded) {
-    if (pixel >= 0) total += x[pixel];
+    if (pixel >= 0) total += float(x[pixel]);
     terms += with_padding ? padded : pixel >= 0;
   });
-  y[at.index] = total / max(terms, 1);
+  y[at.index] = T(total / max(terms, 1));
 }

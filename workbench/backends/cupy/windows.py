@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.cupy.launch import CupyNamespace, fits, fusable
+from workbench.backends.cupy.launch import fits, fusable
+from workbench.backends.cupy.namespace import CupyNamespace
 from workbench.ops import convolution, pooling
 from workbench.ops.machinery import Array, Ints, Kernel
 from workbench.ops.routines import Windows, require_shape, sliding_windows
@@ -45,25 +46,23 @@ def conv(
     windows = _cached_windows(x.shape[2:], w.shape[2:], **geometry)
     shape = (x.shape[0], w.shape[0], *windows.counts)
     unrolled = x.shape[1] * windows.taps * math.prod(windows.counts)
-    images, filters, bias = (
-        None if a is None else xp.ascontiguousarray(xp.widen(a)) for a in (x, w, b)
-    )
-    if windows.rank > _RANK or not (fusable(images, filters, bias) and fits(math.prod(shape))):
+    if windows.rank > _RANK or not (fusable(x, w, b) and fits(math.prod(shape))):
         return None
-    y = xp.ndarray(shape, np.float32)
+    images, filters = xp.ascontiguousarray(x), xp.ascontiguousarray(w)
+    bias = None if b is None else xp.ascontiguousarray(b)
+    y = xp.ndarray(shape, x.dtype)
     if group > 1 and w.shape[1] == 1:
         sizes = shape[0] * shape[1], shape[1], shape[1] // group
-        xp.launch(
-            "windows.depthwise", y.size, images, filters, bias, y, *sizes, _as_struct(windows)
-        )
+        arguments = images, filters, bias, y, *sizes, _as_struct(windows)
+        xp.launch("windows.depthwise", x.dtype, y.size, *arguments)
     elif unrolled > _UNROLLED_ELEMENTS:
         return None  # The portable kernel cuts one image into bands.
     elif (step := _UNROLLED_ELEMENTS // unrolled) >= shape[0]:
         _convolve(xp, images, filters, bias, y, windows, group)
     else:
         for part in (slice(start, start + step) for start in range(0, shape[0], step)):
-            _convolve(xp, images[part], filters, bias, y[part], windows, group)  # type: ignore[index]
-    return xp.cast(y, x.dtype)
+            _convolve(xp, images[part], filters, bias, y[part], windows, group)
+    return y
 
 
 def _convolve(
@@ -71,42 +70,42 @@ def _convolve(
 ) -> None:
     """The batch goes into one product: alone, a 7×7 image would leave most of the GPU idle."""
     (batch, channels), features, count = x.shape[:2], w.shape[0], math.prod(windows.counts)
-    columns = xp.ndarray((channels * windows.taps, batch * count), np.float32)
+    columns = xp.ndarray((channels * windows.taps, batch * count), x.dtype)
     if windows.taps == 1 and windows.counts == windows.image == windows.padded:
         _swap_planes(xp, x, columns, batch, channels, None)
     else:
-        struct = _as_struct(windows)
-        xp.launch("windows.im2col", batch * channels * count, x, columns, batch, channels, struct)
-    if group == 1:
-        product = w.reshape(features, -1).dot(columns)
+        arguments = x, columns, batch, channels, _as_struct(windows)
+        xp.launch("windows.im2col", x.dtype, batch * channels * count, *arguments)
+    filters = w.reshape(group, features // group, -1)
+    columns = columns.reshape(group, -1, batch * count)
+    if x.dtype != np.float32:
+        sums = xp.cublas.product(filters, columns, np.dtype(np.float32))  # Rounded after the bias.
     else:
-        filters = w.reshape(group, features // group, -1)
-        product = xp.matmul(filters, columns.reshape(group, -1, batch * count))
-    _swap_planes(xp, product, y, features, batch, b)
+        sums = filters[0].dot(columns[0]) if group == 1 else xp.matmul(filters, columns)
+    _swap_planes(xp, sums, y, features, batch, b)
 
 
 def _swap_planes(
     xp: CupyNamespace, x: Array, y: Array, outer: int, inner: int, bias: Array | None
 ) -> None:
     length = x.size // (outer * inner)
-    if length % 4 == 0 and x.data.ptr % 16 == 0 and y.data.ptr % 16 == 0:
-        xp.launch("windows.swap_quads", x.size // 4, x, y, outer, inner, length // 4, bias)
-    else:
-        xp.launch("windows.swap_floats", x.size, x, y, outer, inner, length, bias)
+    width = 4 if length % 4 == 0 and x.data.ptr % 16 == 0 and y.data.ptr % 16 == 0 else 1
+    name = f"windows.swap_{'images' if x.dtype == y.dtype else 'sums'}_{width}"
+    xp.launch(name, y.dtype, x.size // width, x, y, outer, inner, length // width, bias)
 
 
 def _pool(
     xp: CupyNamespace, name: str, x: Array, kernel_shape: Ints, *arguments: Any, **geometry: Any
 ) -> Array | None:
     windows = _cached_windows(x.shape[2:], kernel_shape, **geometry)
-    shape, wide = (*x.shape[:2], *windows.counts), xp.widen(x)
+    shape = (*x.shape[:2], *windows.counts)
     if windows.rank > _RANK or windows.taps > _LONGEST_POOL:
         return None
-    if not (fusable(wide) and fits(math.prod(shape))):
+    if not (fusable(x) and fits(math.prod(shape))):
         return None
-    y, planes = xp.ndarray(shape, np.float32), shape[0] * shape[1]
-    xp.launch(name, y.size, xp.ascontiguousarray(wide), y, planes, _as_struct(windows), *arguments)
-    return xp.cast(y, x.dtype)
+    y, planes, struct = xp.ndarray(shape, x.dtype), shape[0] * shape[1], _as_struct(windows)
+    xp.launch(name, x.dtype, y.size, xp.ascontiguousarray(x), y, planes, struct, *arguments)
+    return y
 
 
 def max_pool(
