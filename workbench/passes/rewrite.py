@@ -1,9 +1,12 @@
 """The frame of every pass: a copy to work on, and a record of what was done to it."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import onnx
+
 from workbench.errors import listing
-from workbench.ir import Graph, Node, Program, Value
+from workbench.ir import Graph, Node, Program, Value, is_used
 from workbench.structure.inlining import inline_functions
 
 
@@ -44,7 +47,31 @@ def working_copy(program: Program, log: Log, twins: dict[Any, Any] | None = None
     copy = program.copy(twins)
     for graph in copy.top_graphs():
         rename_shadows(graph, log)
+    for node in copy.all_nodes():
+        _drop_spelled_domain(node)
     return copy
+
+
+def _drop_spelled_domain(node: Node) -> None:
+    """A file may write ONNX's own domain as "ai.onnx", which ONNX's inference does not know."""
+    if not node.domain and node.extras and b"ai.onnx" in node.extras:
+        proto = onnx.NodeProto.FromString(node.extras)
+        proto.ClearField("domain")
+        node.extras = proto.SerializeToString()
+
+
+def drop_unused(values: Iterable[Value]) -> None:
+    """Remove those of `values` that an edit has left without a use, and all that only fed them."""
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if value.graph is None or is_used(value) or value.is_input:
+            continue
+        if (node := value.producer) is None:
+            value.graph.remove_initializer(value)
+        elif not any(map(is_used, node.outputs)):
+            pending += node.operands
+            value.graph.remove_node(node)
 
 
 def rename_shadows(top: Graph, log: Log) -> None:

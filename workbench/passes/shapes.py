@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.analysis import infer_types
+from workbench.analysis.shapes.facts import Fact
+from workbench.analysis.shapes.inference import infer
 from workbench.ir import Dim, OptionalType, Program, SequenceType, TensorType, Value, ValueType
 
 Types = Mapping[Value, ValueType]
@@ -19,18 +21,31 @@ def proven_types(program: Program, *, trust_names: bool = True) -> Types:
     `trust_names`, each open dimension is therefore a size of its own.
     """
     twins: dict[Any, Any] = {}
-    bare = program.copy(twins)
+    bare = _with_open_inputs(program, twins, trust_names)
     for graph in bare.graphs():
         for value in graph.values():
-            if graph is bare.graph and value.is_input:
-                if value.tensor is not None:
-                    graph.remove_initializer(value)
-                if not trust_names:
-                    value.type = _without_names(value.type)
-            elif value.type is not None and value.tensor is None:
+            is_given = value.tensor is not None or (graph is bare.graph and value.is_input)
+            if not is_given and value.type is not None:
                 value.type = without_shape(value.type)
     types = infer_types(bare)
     return {value: types[twin] for value, twin in twins.items() if twin in types}
+
+
+def facts_of_any_run(program: Program) -> dict[Value, Fact]:
+    """With the data that sizes and constants settle. What rests on a declaration has a `gap`."""
+    twins: dict[Any, Any] = {}
+    facts = infer(_with_open_inputs(program, twins, trust_names=False), None, None, None).facts
+    return {value: facts[twin] for value, twin in twins.items() if twin in facts}
+
+
+def _with_open_inputs(program: Program, twins: dict[Any, Any], trust_names: bool) -> Program:
+    copy = program.copy(twins)
+    for value in copy.graph.inputs:
+        if value.tensor is not None:
+            copy.graph.remove_initializer(value)
+        if not trust_names:
+            value.type = _without_names(value.type)
+    return copy
 
 
 def without_shape(type: ValueType | None) -> ValueType | None:

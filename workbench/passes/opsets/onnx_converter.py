@@ -14,18 +14,11 @@ from workbench.io.writer import ONNX_ERRORS
 from workbench.ir import Graph, Node, Program, Value, ancestors, constant_of, graph_of
 from workbench.ir.copying import copy_node, inherit
 from workbench.ir.editing import take_out
+from workbench.passes.opsets.edit import ConversionError
 from workbench.passes.shapes import Types
 
 _SHOWN_ELEMENTS = 1024  # The converter reads small constants, such as axes, to make attributes.
 _ERRORS = (*ONNX_ERRORS, onnx.version_converter.ConvertError)
-
-
-class ConversionError(Exception):
-    """A node has no form in the next opset."""
-
-    def __init__(self, node: Node, reason: str) -> None:
-        super().__init__(reason)
-        self.node, self.reason = node, reason
 
 
 class OnnxConverter:
