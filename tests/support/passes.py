@@ -1,5 +1,8 @@
 """What the tests of every pass ask."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import onnx
 
@@ -26,6 +29,29 @@ def assert_equivalent(changed, original, feeds=None, tolerance=1e-5):
     assert list(actual) == list(expected)
     for name in expected:
         assert_same(actual[name], expected[name], rtol=tolerance, atol=tolerance)
+
+
+def assert_usable(changed, original, feeds):
+    """`changed` saves. ONNX's checker and ONNX Runtime accept it, if they accept `original`."""
+    with tempfile.TemporaryDirectory() as folder:
+        changed.save(Path(folder, "changed.onnx"))
+    for judge in (
+        lambda proto: onnx.checker.check_model(proto, full_check=True),
+        lambda proto: run_in_ort(proto, feeds),
+    ):
+        try:
+            judge(changed.to_onnx())
+        except Exception:
+            if _accepts(judge, original.to_onnx()):
+                raise
+
+
+def _accepts(judge, proto):
+    try:
+        judge(proto)
+    except Exception:
+        return False
+    return True
 
 
 def padded_tokens(length=128):

@@ -5,7 +5,7 @@ wherever a node wants a value in the other type than it has.
 """
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,28 +13,31 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 from onnx.defs import OpSchema
 
-from workbench.analysis import infer_types
 from workbench.errors import UnknownNameError
-from workbench.ir import Graph, Node, Program, TensorType, Value, topological_order
+from workbench.ir import DEFAULT_OPSET, Graph, Node, Program, TensorType, Value
 from workbench.ir.dtypes import DType
-from workbench.ir.queries import constant_of, graph_of, is_op
+from workbench.ir.queries import graph_of, is_op
 from workbench.ir.schemas import find_schema, schema_of
-from workbench.passes.rewrite import Log, Rewrite, freeze_old_weights, inline_calls, working_copy
-from workbench.passes.shapes import Types
-from workbench.structure import Name, Reading, names_in, one_or_many, shape_arithmetic
+from workbench.passes.float16.choice import ASKED, full_precision_nodes
+from workbench.passes.float16.flow import Flow
+from workbench.passes.float16.narrowing import LARGEST, LARGEST_MASK, exceeds, narrowed
+from workbench.passes.opsets.conversion import change_opset
+from workbench.passes.rewrite import (
+    Log,
+    Rewrite,
+    drop_unused,
+    freeze_old_weights,
+    inline_calls,
+    working_copy,
+)
+from workbench.structure import Name, Reading, names_in, one_or_many
 
 FULL: DType = np.dtype(np.float32)
 HALF: DType = np.dtype(np.float16)
 
+_OLDEST_CAST = 6  # Before that opset it named its type in words, which runtimes do not read.
 # The attribute that sets the type of an operator's result, where no input does.
-_RESULT_TYPES = {
-    "Cast": "to", "Bernoulli": "dtype", "EyeLike": "dtype", "RandomNormal": "dtype",
-    "RandomNormalLike": "dtype", "RandomUniform": "dtype", "RandomUniformLike": "dtype",
-}  # fmt: skip
-# Their schemas allow float16, but it would move a boundary, a count or a quantization step.
-_NEED_FULL = frozenset({
-    "BitCast", "DequantizeLinear", "QLinearMatMul", "QuantizeLinear", "Range",
-})  # fmt: skip
+_RESULT_TYPES = {"Cast": "to", "EyeLike": "dtype"}
 _FULL_INPUTS = frozenset({("Resize", "roi"), ("OneHot", "indices"), ("OneHot", "depth")})
 
 
@@ -50,7 +53,12 @@ def to_float16(
     sources = inline_calls(converted, log)
     kept.update(node for node, origins in sources.items() if not kept.isdisjoint(origins))
     kept.update(inner for node in list(kept) for sub in node.subgraphs for inner in sub.all_nodes())
-    _Conversion(converted, kept, keep_io, log).apply()
+    if converted.opsets.setdefault("", DEFAULT_OPSET) < _OLDEST_CAST:
+        results = [value for node in kept for value in node.results]
+        change_opset(converted, _OLDEST_CAST, log)
+        kept = {value.producer for value in results}
+    flow = Flow(converted)
+    _Conversion(converted, flow, full_precision_nodes(flow, kept), keep_io, log).apply()
     return log.finish(converted)
 
 
@@ -67,26 +75,28 @@ def _named_nodes(program: Program, keep: Name | Iterable[Name]) -> Iterator[Node
 
 
 class _Conversion:
-    """Decides the type of each input and output of each node, then casts between them.
+    """Gives float16 to the nodes that are not `kept` and have such a form, and adds the casts.
 
     What enters and leaves a subgraph stays float32, so a loop accumulates in full precision.
     """
 
-    def __init__(self, program: Program, kept: set[Node], keep_io: bool, log: Log) -> None:
+    def __init__(
+        self, program: Program, flow: Flow, kept: Mapping[Any, str], keep_io: bool, log: Log
+    ) -> None:
         self._program, self._kept, self._keep_io, self._log = program, kept, keep_io, log
-        self._types: Types = dict(infer_types(program))
-        self._on_sizes = shape_arithmetic(program)
+        self._flow, self._types, self._masks = flow, flow.types, flow.masks
+        self._excessive: set[Value] = set()
         self._halved: set[Value] = set()
         self._wants_half: dict[Node, set[int]] = {}
         self._casts: dict[tuple[Graph, Value], Value] = {}
 
     def apply(self) -> None:
-        graphs = list(self._program.graph.walk())
-        nodes = [node for graph in graphs for node in topological_order(graph)]
+        graphs, nodes = list(self._program.graph.walk()), self._flow.nodes
         if not self._keep_io:
             self._convert_inputs()
         for node in nodes:
             self._plan(node)
+        self._find_excessive()
         self._convert_constants(graphs, nodes)
         for graph in graphs:
             self._convert_outputs(graph)
@@ -96,19 +106,18 @@ class _Conversion:
 
     def _is_full(self, value: Value | None) -> bool:
         """Whether a value was float32 in the original."""
-        type = self._types.get(value) if value is not None else None
-        return isinstance(type, TensorType) and type.dtype is not None and type.dtype == FULL
+        return (dtype := self._flow.dtype(value)) is not None and dtype == FULL
 
     def _plan(self, node: Node) -> None:
-        if is_op(node, "Constant") or not any(map(self._is_full, (*node.inputs, *node.outputs))):
+        if all(map(self._flow.is_constant, node.results)):
+            return  # It is converted for those who read it.
+        if not any(map(self._is_full, (*node.inputs, *node.outputs))):
             return
         if not any(map(self._is_full, node.outputs)) and self._halved.isdisjoint(node.inputs):
             return  # Rounding would save nothing, and could change an index or a comparison.
         schema = schema_of(node, self._program.opsets)
         if node in self._kept:
-            self._log.add("Kept in float32, as asked", node)
-        elif node in self._on_sizes or _rescales_integers(node):
-            self._log.add("Kept in float32, for they work on large whole numbers", node)
+            self._log.add(f"Kept in float32, {self._kept[node]}", node)
         elif schema is None or not self._can_halve(node, schema):
             self._log.add("Kept in float32, for want of a float16 form", node)
         else:
@@ -132,7 +141,7 @@ class _Conversion:
             self._retarget(node)
 
     def _can_halve(self, node: Node, schema: OpSchema) -> bool:
-        if node.domain or node.subgraphs or node.op_type in _NEED_FULL or not _half_groups(schema):
+        if node.domain or node.subgraphs or not _half_groups(schema):
             return False
         types = [self._types.get(value) for value in (*node.operands, *node.results)]
         if not all(isinstance(type, TensorType) and type.dtype is not None for type in types):
@@ -172,20 +181,21 @@ class _Conversion:
                 wanted.setdefault(value, set()).add(slot in self._wants_half.get(node, ()))
         outputs = {value for graph in graphs for value in graph.outputs}
         for value in [value for graph in graphs for value in graph.values()]:
-            if wanted.get(value) == {True} and value not in outputs:
+            is_free = value not in outputs and self._kept.get(value.producer) != ASKED
+            if wanted.get(value) == {True} and is_free and self._flow.is_constant(value):
                 self._convert_constant(value)
 
     def _convert_constant(self, value: Value) -> None:
-        tensor = constant_of(value)
-        if tensor is None or value.producer in self._kept:
-            return
         self._halve(value)
-        array = self._narrowed(tensor.numpy(), value)
-        if value.producer is None:
+        array = self._narrowed(self._flow.content(value), value)
+        if (node := value.producer) is None:
             value.tensor = array
         else:
-            value.producer.attributes.clear()
-            value.producer.attributes["value"] = array
+            sources = node.operands
+            node.op_type, node.inputs = "Constant", []
+            node.attributes.clear()
+            node.attributes["value"] = array
+            drop_unused(sources)
         self._log.add("Converted constants to float16", value)
 
     def _convert_outputs(self, graph: Graph) -> None:
@@ -213,37 +223,63 @@ class _Conversion:
     def _cast(self, graph: Graph, value: Value, half: bool) -> Value:
         if (graph, value) not in self._casts:
             name = graph.fresh_name(f"{value.name}_{HALF if half else FULL}")
-            if half and not value.is_output and (tensor := constant_of(value)) is not None:
-                cast = graph.add_initializer(name, self._narrowed(tensor.numpy(), value))
+            if half and not value.is_output and self._flow.is_constant(value):
+                cast = graph.add_initializer(name, self._narrowed(self._flow.content(value), value))
             else:
-                cast = graph.add_value(name)
-                node_name = graph.fresh_name(f"{name}_cast")
-                to = HALF if half else FULL
-                graph.add_node("Cast", [value], name=node_name, outputs=[cast], to=to)
+                source = (
+                    self._clamped(graph, value) if half and self._is_excessive(value) else value
+                )
+                cast = _add(graph, "Cast", [source], name, to=HALF if half else FULL)
                 self._log.add("Added casts of values", value)
             self._casts[graph, value] = cast
         return self._casts[graph, value]
 
+    def _find_excessive(self) -> None:
+        """The values in which a constant that float16 cannot hold is passed on in float32."""
+        flow = self._flow
+        for node in flow.nodes:
+            if is_op(node, "ConstantOfShape") and (fill := node.attributes.get("value")):
+                wide = (v for v in node.results if self._is_full(v) and v not in self._halved)
+                self._excessive.update(v for v in wide if exceeds(fill.numpy(), self._limit(v)))
+            entering = [value for graph in node.subgraphs for value in graph.inputs]
+            for value in (*entering, *node.results):
+                if value not in self._halved and any(
+                    map(self._is_excessive, flow.passed_on(value))
+                ):
+                    self._excessive.add(value)
+
+    def _is_excessive(self, value: Value) -> bool:
+        if not self._flow.is_float(value) or value in self._halved:
+            return False
+        if self._flow.is_constant(value):
+            return exceeds(self._flow.content(value), self._limit(value))
+        if value.tensor is not None:  # the default of an input
+            return exceeds(value.tensor.numpy(), self._limit(value))
+        return value in self._excessive
+
+    def _clamped(self, graph: Graph, value: Value) -> Value:
+        limit, name = self._limit(value), graph.fresh_name(f"{value.name}_clamped")
+        self._log.add(f"Clamped values to ±{limit:,.0f} on their way into float16", value)
+        if self._program.opsets[""] < 11:
+            return _add(graph, "Clip", [value], name, min=-limit, max=limit)
+        bounds = (
+            _add(graph, "Constant", [], graph.fresh_name(f"{name}_bound"), value=np.array(b, FULL))
+            for b in (-limit, limit)
+        )
+        return _add(graph, "Clip", [value, *bounds], name)
+
+    def _limit(self, value: Value) -> float:
+        return LARGEST_MASK if value in self._masks else LARGEST
+
     def _narrowed(self, array: NDArray[Any], value: Value) -> NDArray[Any]:
-        """Finite numbers stay finite and others stay nonzero: a mask or an epsilon needs that."""
-        limits = np.finfo(HALF)
-        size = np.abs(array)
-        if (np.isfinite(array) & (size > limits.max)).any():
-            self._log.add("Clamped constants that exceed float16's 65,504", value)
-        clamped = np.copysign(np.clip(size, limits.smallest_subnormal, limits.max), array)
-        return np.where(np.isinf(array) | (array == 0), array, clamped).astype(HALF)
+        if exceeds(array, limit := self._limit(value)):
+            self._log.add(f"Clamped constants to ±{limit:,.0f}", value)
+        return narrowed(array, limit)
 
 
-def _rescales_integers(node: Node) -> bool:
-    """The sums of a quantized product overflow float16, and their scales underflow it."""
-    sources = [value.producer for value in node.operands if value.producer is not None]
-    if is_op(node, "Cast"):
-        return any(is_op(source, "MatMulInteger", "ConvInteger") for source in sources)
-    return is_op(node, "Mul") and any(
-        is_op(source, "DynamicQuantizeLinear")
-        or (is_op(source, "Cast") and _rescales_integers(source))
-        for source in sources
-    )
+def _add(graph: Graph, op_type: str, inputs: list[Value], name: str, **attributes: Any) -> Value:
+    node_name = graph.fresh_name(f"{name}_{op_type.lower()}")
+    return graph.add_node(op_type, inputs, name=node_name, outputs=[name], **attributes).results[0]
 
 
 def _formals(formals: Sequence[Any], values: Sequence[Value | None]) -> list[Any]:

@@ -1,0 +1,4 @@
+"""float32 to float16: `choice` says which nodes stay float32, and `conversion` rewrites the rest.
+
+`flow` traces what the numbers in a graph are, such as positions, masks or learned activations.
+"""

@@ -1,0 +1,23 @@
+"""Numbers that float16 cannot hold."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LARGEST = 65504.0
+LARGEST_MASK = 20000.0
+"""Three masks and a score still add up to a finite number."""
+
+
+def exceeds(array: NDArray[Any], limit: float) -> bool:
+    """Whether a finite element is larger."""
+    size = np.abs(array)
+    return bool(((size > limit) & np.isfinite(size)).any())
+
+
+def narrowed(array: NDArray[Any], limit: float) -> NDArray[Any]:
+    """Finite numbers stay finite and others stay nonzero: a mask or an epsilon needs that."""
+    size = np.clip(np.abs(array), np.finfo(np.float16).smallest_subnormal, limit)
+    is_exact = np.isinf(array) | (array == 0)
+    return np.where(is_exact, array, np.copysign(size, array)).astype(np.float16)
