@@ -15,6 +15,7 @@ from workbench.backends.base import Backend
 from workbench.errors import ExecutionError, KernelError
 from workbench.ir import DType
 from workbench.ir.dtypes import is_narrow_float
+from workbench.ir.sequences import Listed, fold
 from workbench.ops.machinery import Array, HostArray, Namespace, check_index_range
 
 _MOST_PENDING = 1024  # A long loop must not pile up checks without end.
@@ -114,6 +115,10 @@ class DeviceNamespace(Namespace):
         """A device refuses an allocation that it cannot meet, so there is nothing to check."""
 
 
+def _all_of_type(so_far: bool, item: Any, kind: type) -> bool:
+    return so_far and type(item) is kind
+
+
 class DeviceBackend(Backend):
     """Transfers and deferred errors. `runtime.placement` decides what runs on which side."""
 
@@ -133,8 +138,9 @@ class DeviceBackend(Backend):
     def upload(self, data: Any) -> Any:
         if type(data) is self.array_type:
             return data
-        if isinstance(data, list):
-            return [self.upload(item) for item in data]
+        if isinstance(data, Listed):
+            is_there = fold(data, _all_of_type, True, self.array_type)
+            return data if is_there else [self.upload(item) for item in data]
         if not isinstance(data, np.ndarray) or not self.holds(data.dtype):
             return data
         return self.host.xp.derived(data, self, lambda: self._copy_to_device(data))
@@ -149,7 +155,7 @@ class DeviceBackend(Backend):
         return copy
 
     def download(self, data: Any) -> Any:
-        if isinstance(data, list):
+        if isinstance(data, Listed):
             return [self.download(item) for item in data]
         if not isinstance(data, self.array_type):
             return data

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.backends import Backend
 from workbench.errors import KernelError
-from workbench.ir import Value, is_op
+from workbench.ir import Listed, Value, is_op
 from workbench.ir.dtypes import as_dtype
 from workbench.ir.queries import stored_tensor
 from workbench.ir.tensor import SMALL
@@ -125,7 +125,7 @@ def _device_call(binding: Binding, backend: Backend) -> Callable[..., Any]:
         moved = [move(data) for move, data in zip(moves, inputs, strict=True)]
         for slot in binding.array_slots:
             data = moved[slot]
-            if type(data[0] if type(data) is list and data else data) is np.ndarray:
+            if type(data[0] if isinstance(data, Listed) and data else data) is np.ndarray:
                 return fallback(*inputs, **keywords)  # The device lacks its dtype.
         try:
             return call(*moved, **keywords)
@@ -142,7 +142,7 @@ def _isolated(call: Callable[..., Any]) -> Callable[..., Any]:
         if isinstance(data, np.ndarray):
             data = data.view()
             data.flags.writeable = False
-        return [locked(item) for item in data] if isinstance(data, list) else data
+        return [locked(item) for item in data] if isinstance(data, Listed) else data
 
     def copied(data: Any) -> Any:
         if isinstance(data, list | tuple):

@@ -5,9 +5,12 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from workbench.backends import Backend
 from workbench.debug.subject import Subject
-from workbench.ir import Node, Value, arrays_in, buffer_of, is_float, is_op
+from workbench.ir import Listed, Node, Value, arrays_in, buffer_of, is_float, is_op
+from workbench.ir.sequences import LongSequence, fold
 from workbench.ops.machinery import Array
 from workbench.ops.routines import on_host
 from workbench.runtime import Step
@@ -83,10 +86,16 @@ def all_finite(backend: Backend, data: Any) -> bool:
 
 
 def finite_flags(backend: Backend, data: Any) -> Iterator[Array]:
-    """For each piece of each float array, whether it is finite. Nothing waits for a device."""
-    for array in floats_in(data):
-        xp = backend.namespace_of(array)
-        yield from (xp.isfinite(piece).all() for piece in pieces(array))
+    """For each piece of each float array, whether it is finite. They stay where the data is."""
+    if isinstance(data, LongSequence):
+        yield np.bool_(fold(data, _stays_finite, True, backend))  # Only new items are looked at.
+    elif isinstance(data, list | tuple):
+        for item in data:
+            yield from finite_flags(backend, item)
+    else:
+        for array in floats_in(data):
+            xp = backend.namespace_of(array)
+            yield from (xp.isfinite(piece).all() for piece in pieces(array))
 
 
 def all_true(flags: Iterable[Array]) -> bool:
@@ -100,6 +109,10 @@ def all_true(flags: Iterable[Array]) -> bool:
     return not on_device or bool(functools.reduce(operator.and_, on_device))
 
 
+def _stays_finite(so_far: bool, item: Any, backend: Backend) -> bool:
+    return so_far and all_finite(backend, item)
+
+
 def _describe(backend: Backend, value: Value, role: str, data: Any) -> Source:
     nans, infs, is_mask = 0, 0, True
     for array in floats_in(data):
@@ -111,5 +124,9 @@ def _describe(backend: Backend, value: Value, role: str, data: Any) -> Source:
 
 
 def _overlaps(data: Any, other: Any) -> bool:
-    buffers = {id(buffer_of(array)) for array in arrays_in(other)}
-    return any(id(buffer_of(array)) in buffers for array in arrays_in(data))
+    buffers = frozenset(id(buffer_of(array)) for array in arrays_in(other))
+    return fold(data if isinstance(data, Listed) else [data], _has_reached, False, buffers)
+
+
+def _has_reached(so_far: bool, item: Any, buffers: frozenset[int]) -> bool:
+    return so_far or any(id(buffer_of(array)) in buffers for array in arrays_in(item))
