@@ -7,7 +7,7 @@ dependencies:
   - anywidget
   - cupy  # Drop this line where there is no CuPy build, as on macOS.
   - graphviz
-  - huggingface_hub
+  - huggingface_hub>=1.13
   - ipywidgets
   - jupyterlab
   - matplotlib-base

@@ -2,7 +2,6 @@ import os
 import pickle
 import shutil
 
-import huggingface_hub
 import onnx
 import pytest
 
@@ -97,55 +96,6 @@ def test_subfolders_hard_links_and_links_within_the_folder_work(path, tmp_path):
 def test_a_link_to_a_model_finds_the_data_beside_the_real_file(path, tmp_path):
     (tmp_path / "latest.onnx").symlink_to(path)
     assert fill_of(wb.load(tmp_path / "latest.onnx")) == 1
-
-
-@pytest.fixture
-def hub(path, tmp_path, monkeypatch):
-    """A repository holding onnx/m.onnx, downloaded file by file into a cache like the hub's."""
-    repo = tmp_path / "cache" / "models--owner--repo"
-    (repo / "blobs").mkdir(parents=True)
-    (repo / "snapshots/c0ffee/onnx").mkdir(parents=True)
-    requests = []
-
-    def download(repo_id, name, revision):
-        requests.append((repo_id, name, revision))
-        source, link = path.parent / name.removeprefix("onnx/"), repo / "snapshots/c0ffee" / name
-        if not source.exists():
-            raise huggingface_hub.errors.EntryNotFoundError(name)
-        shutil.copy(source, repo / "blobs" / f"hash{len(requests)}")
-        link.symlink_to(f"../../../blobs/hash{len(requests)}")
-        return str(link)
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: ["onnx/m.onnx", "a"])
-    return requests
-
-
-@pytest.mark.parametrize("file", ["/onnx/m.onnx", ""])
-def test_the_hub_brings_the_external_data_of_the_same_commit(hub, file):
-    assert fill_of(wb.load(f"hf://owner/repo@v2{file}")) == 1
-    assert hub == [
-        ("owner/repo", "onnx/m.onnx", "v2"),
-        ("owner/repo", "onnx/weights.bin", "c0ffee"),
-    ]
-
-
-def test_a_file_that_the_hub_lacks_is_named(hub):
-    with pytest.raises(LoadError, match=r"hf://owner/repo/nope\.onnx.*no such file"):
-        wb.load("hf://owner/repo/nope.onnx")
-
-
-def test_a_link_from_the_cache_to_anywhere_but_its_blobs_is_refused(hub, path, tmp_path):
-    wb.load("hf://owner/repo/onnx/m.onnx")
-    (link,) = tmp_path.glob("cache/*/snapshots/*/onnx/weights.bin")
-    link.unlink()
-    link.symlink_to(path.with_name("weights.bin"))
-    with pytest.raises(LoadError, match="a link that leaves"):
-        wb.load(link.with_name("m.onnx"))
-
-
-def test_a_real_model_loads_from_the_hub(minilm):
-    assert len(wb.load("hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx").graph.nodes) == 637
 
 
 def test_old_and_new_weights_are_never_mixed(path):

@@ -12,7 +12,7 @@ import onnx
 from workbench.errors import InputError, LoadError, did_you_mean, listing
 from workbench.io.external import DataFolder
 from workbench.io.formats import read_model
-from workbench.io.hub import HubModel
+from workbench.io.hub import HubFile
 from workbench.io.reader import from_proto, take_program
 from workbench.io.syntax import parse_text
 from workbench.ir import Program
@@ -35,8 +35,10 @@ def load(source: Source) -> Program:
         )
     address = os.fsdecode(source)
     if address.startswith("hf://"):
-        model = HubModel(address)
-        return _load_file(model.path, model.fetch)
+        file = HubFile(address)
+        program = _load_file(file.download(), file.fetch_weights)
+        program.origin = file.address
+        return program
     try:
         return _load_file(_find_model(address))
     except OSError as error:
@@ -50,11 +52,24 @@ def parse(text: str) -> Program:
     return take_program(parse_text(text, "The text"), None)
 
 
+def beside(origin: str, name: str) -> str | None:
+    """The path of the file `name`, from the folder of a `Program.origin`, if there is one.
+
+    A file on the hub is downloaded.
+    """
+    if origin.startswith("hf://"):
+        path = HubFile(origin).neighbour(name)
+    else:
+        path = Path(os.path.normpath(Path(origin).parent / name))
+    return str(path) if path is not None and path.is_file() else None
+
+
 def _load_file(path: Path, fetch: Callable[[str], None] | None = None) -> Program:
     with path.open("rb") as file:
         proto = read_model(file, f"'{path}'")
     program = take_program(proto, DataFolder.of_model(path, fetch))
     program.name = Path(path.name.removesuffix(".gz")).stem
+    program.origin = str(path.absolute())
     return program
 
 
