@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from workbench.analysis import Report
     from workbench.bench import Timings
+    from workbench.checks import Findings
     from workbench.comparison import Comparison
     from workbench.debug import Debugger, Finding
     from workbench.passes import Rewrite
@@ -154,6 +155,16 @@ class Model:
         from workbench.analysis import analyze
 
         return analyze(self.program, inputs, dims=dims, shapes=shapes)
+
+    def check(self, inputs: Inputs = None) -> Findings:
+        """What will go wrong in deployment: frozen sizes, rows that mix, training mode and more.
+
+        It gives a sequence, which is empty when all is well. Real `inputs` are needed only where
+        the model cannot run on samples.
+        """
+        from workbench.checks import check
+
+        return check(self.program, inputs)
 
     def debug(
         self,

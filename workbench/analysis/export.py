@@ -32,6 +32,10 @@ def to_dict(report: Analysis) -> dict[str, Any]:
             {"node": u.name, "kind": u.kind.value, "reason": u.reason, "values": list(u.values)}
             for u in report.unknowns
         ],
+        "frozen": [
+            {**tie._asdict(), "node": labels[tie.node], "dims": [*tie.dims]}
+            for tie in report.frozen
+        ],
         "stale_shapes": [stale._asdict() for stale in report.stale_shapes],
         "inputs": _values(report, report.inputs),
         "outputs": _values(report, report.outputs),

@@ -7,6 +7,7 @@ from workbench.analysis import sizes
 from workbench.analysis.cost.memory import Memory
 from workbench.analysis.cost.totals import Costs, NodeCost, add_costs
 from workbench.analysis.cost.work import Work
+from workbench.analysis.frozen import find_frozen
 from workbench.analysis.shapes.facts import NOTHING, Certainty, Fact
 from workbench.analysis.shapes.inference import Inference, types_of
 from workbench.analysis.shapes.stored import StaleShape, StoredShapes
@@ -55,6 +56,7 @@ class Analysis(Topology, Linked):
 
         self.unknowns = collect_unknowns(inference, costs.gaps, self.labels)
         stored = StoredShapes(inference.dims)
+        self.frozen = find_frozen(inference)
         self.stale_shapes = tuple(
             StaleShape(value.name, str(value.type), str(fact))
             for value, fact in inference.facts.items()

@@ -117,6 +117,7 @@ def warnings(report: Analysis) -> dict[str, list[str]]:
     )
     sections = {
         "Unknown, so totals are lower bounds": _first_few(unknown) + advice,
+        "Frozen sizes, so shapes hold only there": _first_few(list(map(str, report.frozen))),
         "Stale shapes in the file": _first_few(list(map(str, report.stale_shapes))),
     }
     return {heading: lines for heading, lines in sections.items() if lines}

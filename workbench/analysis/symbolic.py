@@ -126,3 +126,16 @@ def _always_reaches(a: Size, b: Size) -> bool:
 
 def _is_min(formula: Size) -> bool:
     return isinstance(formula, sympy.Min)
+
+
+@_remember
+def solved(a: Size, b: Size) -> tuple[Size, int] | None:
+    """A formula and the number that it must be for `a` to equal `b`, if it comes down to that."""
+    sides = sympy.sympify(ratio(a, b)).as_numer_denom()
+    number, formula = sorted(sides, key=lambda side: bool(side.free_symbols))
+    if number.free_symbols or not formula.free_symbols or formula.has(sympy.Min, sympy.Max):
+        return None
+    offset, rest = formula.as_coeff_Add()
+    factor, rest = rest.as_coeff_Mul()
+    size = (number - offset) / factor
+    return (rest, int(size)) if size.is_Integer else (formula, int(number))

@@ -72,6 +72,8 @@ def _parser() -> argparse.ArgumentParser:
 
     command(_analyze, "model", "--dim", "--inputs", "--json")
 
+    command(_check, "model", "--inputs", "--json")
+
     add = command(_draw, "model", "--dim")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help=".svg, .png or .dot")
     add("--color", default="family", help="family, flops, parameters or memory")
@@ -177,6 +179,13 @@ def _analyze(arguments: Arguments) -> None:
     """Print shapes, FLOPs and memory, without running the model."""
     dims = dict(arguments.dim) or None
     _report(_load(arguments.model).analyze(arguments.inputs, dims=dims), arguments)
+
+
+def _check(arguments: Arguments) -> int:
+    """Find what will go wrong in deployment. Exits with 1 on a finding."""
+    findings = _load(arguments.model).check(arguments.inputs)
+    _report(findings, arguments)
+    return DIFFERENT if findings else 0
 
 
 def _draw(arguments: Arguments) -> None:
