@@ -1,23 +1,38 @@
 """Check a caller's inputs against what the model declares, before anything runs."""
 
 import os
-import zipfile
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from workbench.backends import Backend, get_backend
 from workbench.errors import InputError, did_you_mean, listing
-from workbench.ir import Graph, OptionalType, SequenceType, Shape, TensorType, Value, ValueType
+from workbench.ir import (
+    Graph,
+    Listed,
+    OptionalType,
+    SequenceType,
+    Shape,
+    TensorType,
+    Value,
+    ValueType,
+)
 from workbench.ir.dtypes import STRING, DType, dtype_name, is_float
 from workbench.ir.queries import required_inputs
 from workbench.ops.machinery import Array, Namespace
 from workbench.runtime.inputs.dims import dim_name, is_static
+from workbench.runtime.inputs.files import read_inputs
+from workbench.runtime.inputs.foreign import (
+    Messages,
+    as_numbers,
+    columns_for,
+    from_message,
+    is_table,
+)
 
 Inputs: TypeAlias = Any
-"""Arrays by name, the path of an .npz file, or one array for a model that has one input."""
+"""Arrays by name, the path of a file or of ONNX's test data, or the array of the only input."""
 
 
 def check_feeds(
@@ -70,27 +85,24 @@ def size_conflict(feeds: Mapping[Value, Any], *, batch_only: bool = False) -> st
 def by_name(graph: Graph, inputs: Inputs) -> Mapping[str, Any]:
     """Any form of `Inputs` as a mapping."""
     if inputs is None or isinstance(inputs, Mapping):
-        return inputs or {}
+        return _named_in_order(graph, inputs or {})
     if isinstance(inputs, str | os.PathLike):
-        return by_name(graph, _read_arrays(Path(inputs).expanduser()))
+        return by_name(graph, read_inputs(graph, inputs))
     required = required_inputs(graph)
-    if len(required) != 1:
-        names = listing(value.name for value in required) or "none"
-        raise InputError(f"Give the inputs as a dictionary by name. The model's are: {names}.")
-    return {required[0].name: inputs}
+    if len(required) == 1:
+        return {required[0].name: inputs}
+    if columns := columns_for(required, inputs):
+        return columns
+    names = listing(value.name for value in required) or "none"
+    raise InputError(f"Give the inputs as a dictionary by name. The model's are: {names}.")
 
 
-def _read_arrays(path: Path) -> Any:
-    try:
-        with path.open("rb") as file:
-            stored = np.load(file, allow_pickle=False)
-            return stored if isinstance(stored, np.ndarray) else dict(stored)
-    except OSError as error:
-        raise InputError(f"Cannot read inputs from {path}: {error.strerror}.") from None
-    except (ValueError, EOFError, zipfile.BadZipFile):
-        raise InputError(
-            f"{path} is not an .npz or .npy file of plain arrays. Write one with numpy.savez."
-        ) from None
+def _named_in_order(graph: Graph, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """`numpy.savez(path, x, y)` calls its arrays arr_0 and arr_1."""
+    if "arr_0" not in given or any(value.name in given for value in graph.inputs):
+        return given
+    names = {f"arr_{place}": value.name for place, value in enumerate(required_inputs(graph))}
+    return {names.get(name, name): data for name, data in given.items()}
 
 
 def _describe_unknown(graph: Graph, name: object) -> str:
@@ -107,10 +119,12 @@ class _Checker:
         self._backend = backend
 
     def checked(self, name: str, data: Any, type: ValueType | None) -> Any:
+        if isinstance(data, Messages):
+            data = from_message(data)
         if isinstance(type, OptionalType):
             return None if data is None else self.checked(name, data, type.element)
         if isinstance(type, SequenceType):
-            if not isinstance(data, list | tuple):
+            if not isinstance(data, Listed | tuple):
                 raise InputError(f"{name!r} is a {type}, so give a list of arrays.")
             return [
                 self.checked(f"{name}[{index}]", item, type.element)
@@ -129,6 +143,8 @@ class _Checker:
     def _as_array(self, name: str, data: Any, dtype: DType | None) -> Array:
         if data is None:
             raise InputError(f"{name!r} is None, but the model expects an array.")
+        if dtype is not None and dtype != STRING and is_table(data):
+            data = as_numbers(name, data)
         try:
             array = self._backend.as_array(data)
         except (ValueError, TypeError, RuntimeError, BufferError) as error:
