@@ -1,8 +1,10 @@
 import errno
+import gzip
 import itertools
 import os
 import shutil
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -200,3 +202,94 @@ def test_the_extension_picks_the_format(tmp_path, name):
 def test_a_bad_destination_is_explained(tmp_path, name, message):
     with pytest.raises(SaveError, match=message):
         wb.load(adder()).save(tmp_path / name)
+
+
+def weighted(array):
+    model = wb.parse("g () => (y) <float[1] w = {0}> { y = Identity(w) }")
+    model.graph.value("w").type = None
+    model.graph.value("w").tensor = array
+    return model
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4, np.complex64])
+@pytest.mark.filterwarnings("ignore:The onnxtxt format")
+def test_text_that_would_lose_a_weight_replaces_nothing(tmp_path, dtype):
+    path, weight = tmp_path / "m.onnxtxt", np.array([1, 3]).astype(dtype)
+    wb.load(adder()).save(path)
+    with pytest.raises(SaveError, match=f"cannot hold the {weight.dtype} weight 'w'"):
+        weighted(weight).save(path, force=True)
+    assert fill_of(wb.load(path)) == 1
+    weighted(weight).save(tmp_path / "m.json")
+    assert wb.load(tmp_path / "m.json").run()["y"].tolist() == [1, 3]
+
+
+@pytest.mark.filterwarnings("ignore:The onnxtxt format")
+def test_text_that_would_drop_a_sparse_weight_is_refused(tmp_path):
+    proto = adder()
+    values = onnx.helper.make_tensor("thin", onnx.TensorProto.FLOAT, [1], [5])
+    indices = onnx.helper.make_tensor("at", onnx.TensorProto.INT64, [1], [1])
+    proto.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [3]))
+    with pytest.raises(SaveError, match="sparse_initializer"):
+        wb.load(proto).save(tmp_path / "m.onnxtxt")
+
+
+@pytest.mark.parametrize("name", ["m.onnx.gz", "backup", "old.gz", "m.json", "m.textproto.gz"])
+def test_a_neighbour_in_any_format_keeps_its_weights(path, name):
+    proto, extension = onnx.load(path, load_external_data=False), name.split(".")[1:2]
+    kind = extension[0] if extension in (["json"], ["textproto"]) else "protobuf"
+    content = onnx.serialization.registry.get(kind).serialize_proto(proto)
+    path.with_name(name).write_bytes(gzip.compress(content) if ".gz" in name else content)
+    wb.load(adder(5)).save(path, external_data=True)
+    assert (fill_on_disk(path), fill_of(wb.load(path.with_name(name)))) == (5, 1)
+
+
+def test_a_link_to_the_model_is_no_neighbour(path):
+    path.with_name("latest.onnx").symlink_to(path)
+    wb.load(adder(5)).save(path, external_data=True)
+    assert sorted(folder_content(path.parent)) == ["latest.onnx", "m.onnx", "weights.bin"]
+
+
+def test_no_model_is_saved_onto_a_data_file(path):
+    before = folder_content(path.parent)
+    for model, owner in ((wb.load(path), "this model"), (wb.load(adder(5)), "'m.onnx'")):
+        with pytest.raises(SaveError, match=f"holds the weights of {owner}"):
+            model.save(path.with_name("weights.bin"), force=True)
+    assert folder_content(path.parent) == before
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "long" * 20 + ".onnx"])
+@pytest.mark.parametrize(("before", "killed"), [(True, True), (True, False), (False, True)])
+def test_the_save_after_a_kill_leaves_no_orphan(tmp_path, monkeypatch, name, before, killed):
+    path, snapshots, rename = tmp_path / "model" / name, [], os.replace
+    path.parent.mkdir()
+    wb.load(adder()).save(path, external_data=before)
+
+    def snapshot(*names):
+        rename(*names)
+        snapshots.append(shutil.copytree(path.parent, tmp_path / str(len(snapshots))))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", snapshot)
+        wb.load(adder(5)).save(path, external_data=killed)
+    assert snapshots
+    for folder in snapshots:
+        wb.load(adder(7)).save(folder / name, external_data=True)
+        assert sorted(folder_content(folder)) == [name, f"{name}.data"]
+        assert fill_on_disk(folder / name) == 7
+
+
+def test_an_edit_whose_sizes_do_not_fit_is_not_saved(tmp_path):
+    model = wb.parse("g (float[2] a, float[3] b) => (float[?] y) { y = Concat<axis=0>(a, b) }")
+    model.graph.nodes[0].op_type = "Add"
+    del model.graph.nodes[0].attributes["axis"]
+    with pytest.raises(SaveError, match="Incompatible dimensions"):
+        model.save(tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("op_type", ["LayerNormalization", "SimplifiedLayerNormalization"])
+def test_the_norms_that_onnxruntime_writes_in_onnxs_domain_are_saved(tmp_path, op_type):
+    model = wb.parse(f"""<ir_version: 8, opset_import: ["" : 14]>
+        g (float[N,2] x, float[2] w) => (float[N,2] y) {{ y = {op_type}(x, w) }}""")
+    for each in (model, model.pin({"N": 1})):
+        each.save(tmp_path / "m.onnx")
+        assert onnx.load(tmp_path / "m.onnx") == each.to_onnx()

@@ -6,12 +6,19 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from workbench.errors import SaveError
+from workbench.errors import InputError, SaveError
+
+
+def as_path(path: str | os.PathLike[str]) -> Path:
+    """A path that a user gave, with `~` expanded."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
+        raise InputError(f"Give the path of a file, not {path!r:.80}.")
+    return Path(os.path.expanduser(path))
 
 
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     """Write beside the file and rename, so that a failure leaves what was there."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
+    target = Path(os.path.realpath(as_path(path)))
     staged = target.parent / f".{target.name[:50]}.{secrets.token_hex(4)}.tmp"
     try:
         if target.exists() and not target.is_file():

@@ -19,7 +19,7 @@ MAX_TEXT_BYTES = 2**28
 
 _HEAD_BYTES = 4096
 _CHUNK_BYTES = 2**24
-_GZIP = b"\x1f\x8b"
+GZIP = b"\x1f\x8b"
 _FROM_TORCH = "Build the network in PyTorch, then export it with torch.onnx.export."
 _FOREIGN = [
     (
@@ -64,7 +64,7 @@ _FOREIGN = [
 def read_model(file: IO[bytes], subject: str) -> onnx.ModelProto:
     """Read a seekable file in any of ONNX's formats. `subject` names it in messages."""
     head, size = file.read(_HEAD_BYTES), file.seek(0, 2)
-    if head.startswith(_GZIP):
+    if head.startswith(GZIP):
         data = _decompress(file, subject)
     else:
         _check(head, size, subject)

@@ -2,23 +2,28 @@
 
 No system renames two files at once. So the new data gets a name that the old model does not use,
 and the one rename of the model's file switches both. Only then does the data take the old name.
+
+A kill between those renames leaves a data file that no model names. So such files are first listed
+in a note, by which the next save knows them from a stranger's.
 """
 
 import contextlib
+import json
 import os
 import re
 import secrets
 import shutil
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from workbench.errors import WorkbenchError, WorkbenchWarning
-from workbench.io.loading import load
-from workbench.io.tensors import ExternalTensor, all_tensors
+from workbench.errors import LoadError, WorkbenchWarning
+from workbench.io.external import check_location
+from workbench.io.neighbours import data_files, readers
 
-_LARGEST_NEIGHBOUR = 2**26  # A model that keeps its weights in another file is small.
+_LONGEST_STEM = 50  # Leaves room for suffixes in the longest file name.
 
 
 class Replacement:
@@ -26,18 +31,19 @@ class Replacement:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.old_data = _data_files(path)
-        """The data files that go with the old model: those that no other model uses."""
-        if self.old_data:
-            self.old_data -= _data_of_neighbours(path, self.old_data)
-        self._stem = path.name[:50]  # Leaves room for suffixes in the longest file name.
+        self._stem = path.name
+        if len(path.name) > _LONGEST_STEM:
+            self._stem = f"{path.name[:40]}-{zlib.crc32(os.fsencode(path.name)):08x}"
         self._unfinished: set[Path] = set()
+        self._notes: set[Path] = set()
+        notes = (file for file in self._temporaries() if file.suffix == ".note")
+        self.old_data = self._unshared(data_files(path).union(*map(_claimed, notes)))
+        """The data files that go with the old model: those that no other model uses."""
 
     @contextlib.contextmanager
     def temporary(self, suffix: str = "tmp") -> Iterator[BinaryIO]:
         """A new file beside the model, which is on disk when the block ends."""
-        path = self.path.with_name(f"{self._stem}.saving-{secrets.token_hex(4)}.{suffix}")
-        self._unfinished.add(path)
+        path = self._new_name(suffix)
         with path.open("xb") as file:
             with contextlib.suppress(OSError):
                 shutil.copymode(self.path, path)
@@ -47,13 +53,16 @@ class Replacement:
 
     def commit(self, content: bytes) -> None:
         """Put a model that has no external data in place."""
+        self._note({path: path for path in self.old_data})
         self._install(content)
         self._sweep(keep=None)
 
     def commit_with_data(self, staged: Path, content_for: Callable[[str], bytes]) -> None:
         """Put a model in place. `content_for(location)` is its file, given the data's place."""
         final = self._data_path()
+        self._note({path: path for path in self.old_data})
         if not os.path.lexists(final):
+            self._note({final: staged})
             self._unfinished.add(final)
             os.replace(staged, final)
             self._install(content_for(self._location(final)), final)
@@ -63,6 +72,7 @@ class Replacement:
             # A copy, because onnx refuses to load data that has a second hard link.
             with staged.open("rb") as source, self.temporary() as copy:
                 shutil.copyfileobj(source, copy, 2**24)
+            self._note({final: Path(copy.name)})
             os.replace(copy.name, final)
             self._install(content_for(self._location(final)))
         except OSError as error:
@@ -75,6 +85,17 @@ class Replacement:
         """Remove whatever was written but is not part of a model."""
         _remove(self._unfinished)
 
+    def _new_name(self, suffix: str) -> Path:
+        path = self.path.with_name(f"{self._stem}.saving-{secrets.token_hex(4)}.{suffix}")
+        self._unfinished.add(path)
+        return path
+
+    def _note(self, files: dict[Path, Path]) -> None:
+        """Claim each of these names, for as long as it has the content of the given file."""
+        if files:
+            self._notes.add(note := self._new_name("note"))
+            note.write_text(json.dumps({self._location(n): _stamp(f) for n, f in files.items()}))
+
     def _install(self, content: bytes, data: Path | None = None) -> None:
         with self.temporary() as file:
             file.write(content)
@@ -82,7 +103,7 @@ class Replacement:
             os.replace(file.name, self.path)
         finally:  # An interrupt may arrive just after the rename, and must not cost the data.
             if not os.path.exists(file.name):
-                self._unfinished -= {data}
+                self._unfinished -= {data, *self._notes}
 
     def _location(self, data: Path) -> str:
         return data.relative_to(self.path.parent).as_posix()
@@ -103,35 +124,31 @@ class Replacement:
 
     def _sweep(self, keep: Path | None) -> None:
         """Remove the old weights, and what a save that was killed left behind."""
-        leftovers = set()
-        if self._stem == self.path.name:  # A shortened stem may be another model's as well.
-            leftovers = set(filter(self._is_temporary, self.path.parent.iterdir())) - {keep}
-        if leftovers:
-            leftovers -= _data_of_neighbours(self.path, leftovers)
-        _remove((self.old_data | leftovers) - {keep})
+        _remove(self.old_data - {keep})  # Before the notes that name them.
+        leftovers = self._temporaries() - {keep}
+        data = {path for path in leftovers if path.suffix == ".data"}
+        _remove((leftovers - data) | self._unshared(data))
+
+    def _temporaries(self) -> set[Path]:
+        return set(filter(self._is_temporary, self.path.parent.iterdir()))
+
+    def _unshared(self, files: set[Path]) -> set[Path]:
+        return files - {file for _, file in readers(self.path, files)}
 
 
-def _data_files(model: Path) -> set[Path]:
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def _claimed(note: Path) -> set[Path]:
+    """The files that a note names, unless they have changed since."""
     try:
-        tensors = all_tensors(load(model)) if model.is_file() else []
-    except WorkbenchError:
+        stamps = json.loads(note.read_bytes())
+        paths = {note.parent / check_location(name): stamp for name, stamp in stamps.items()}
+        return {path for path, stamp in paths.items() if path.exists() and _stamp(path) == stamp}
+    except (OSError, ValueError, AttributeError, LoadError):  # The kill came while it was written.
         return set()
-    locations = {tensor.location for tensor in tensors if isinstance(tensor, ExternalTensor)}
-    paths = {Path(os.path.normpath(model.parent / location)) for location in locations}
-    return {path for path in paths if path != model and path.is_file()}
-
-
-def _data_of_neighbours(model: Path, candidates: set[Path]) -> set[Path]:
-    """Models may share a data file, and a backup copy of a model always does."""
-    used: set[Path] = set()
-    for path in model.parent.iterdir():
-        if path == model or path in candidates or ".onnx" not in path.name.lower():
-            continue
-        with contextlib.suppress(OSError):
-            is_small = path.is_file() and path.stat().st_size <= _LARGEST_NEIGHBOUR
-            if is_small and ".saving-" not in path.name and b"location" in path.read_bytes():
-                used |= _data_files(path)
-    return used
 
 
 def _remove(paths: set[Path]) -> None:

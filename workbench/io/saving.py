@@ -1,18 +1,17 @@
 """Save a model."""
 
-import gzip
 import os
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import BinaryIO
 
 import onnx
-from google.protobuf.message import EncodeError
 
 from workbench.errors import GraphError, InputError, LoadError, SaveError
 from workbench.io.checking import check
-from workbench.io.formats import MAX_FILE_BYTES
+from workbench.io.neighbours import readers
 from workbench.io.replacing import Replacement
+from workbench.io.serializing import serialize
 from workbench.io.tensors import ExternalTensor, ListedTensor, all_tensors, point_to, raw_bytes
 from workbench.io.writer import to_proto
 from workbench.ir import Program, Tensor
@@ -29,25 +28,27 @@ def save(
     *,
     external_data: bool | None = None,
     force: bool = False,
+    confirm_sizes: Callable[[Program], bool] | None = None,
 ) -> None:
     """Write a model's file, and its data file if it needs one. A failure leaves the old ones.
 
     With `external_data=None` each weight stays inline or external as it was loaded, unless the
-    file would pass 2 GB. `force` saves a model that fails validation.
+    file would pass 2 GB. `force` saves a model that fails `check`, which takes `confirm_sizes`.
     """
     target = _checked_target(path)
     tensors = all_tensors(program)
     goes_outside = _placement(tensors, external_data)
     try:
+        _refuse_data_file(target, tensors)
         if not force:
-            check(program)
+            check(program, confirm_sizes)
         replacement = Replacement(target)
         try:
             _keep_readable(tensors, replacement.old_data)
             if any(map(goes_outside, tensors)):
                 _save_with_data(program, replacement, goes_outside)
             else:
-                replacement.commit(_serialize(to_proto(program), target))
+                replacement.commit(serialize(to_proto(program), target))
         finally:
             replacement.discard()
     except GraphError as error:
@@ -103,12 +104,12 @@ def _save_with_data(
 
     def content_for(location: str) -> bytes:
         weights.name_file(location)
-        return _serialize(proto, replacement.path)
+        return serialize(proto, replacement.path)
 
     if weights.is_used:
         replacement.commit_with_data(Path(file.name), content_for)
     else:  # The only large tensors were parts of sparse ones.
-        replacement.commit(_serialize(proto, replacement.path))
+        replacement.commit(serialize(proto, replacement.path))
 
 
 def _checked_target(path: str | os.PathLike[str]) -> Path:
@@ -122,6 +123,17 @@ def _checked_target(path: str | os.PathLike[str]) -> Path:
     if os.path.exists(target) and not os.access(target, os.W_OK):
         raise SaveError(f"Cannot write '{target}': it is read-only.")
     return target.parent.resolve() / target.name
+
+
+def _refuse_data_file(target: Path, tensors: list[Tensor]) -> None:
+    """Completing a model's name with Tab easily gives that of its data file."""
+    if not target.is_file():
+        return
+    files = (tensor.file for tensor in tensors if isinstance(tensor, ExternalTensor))
+    is_own = any(target in (file.path, file.path.resolve()) for file in set(files) if file)
+    others = () if is_own or target.suffix == ".onnx" else readers(target, [target])
+    if owner := "this model" if is_own else next((repr(path.name) for path, _ in others), None):
+        raise SaveError(f"'{target}' holds the weights of {owner}. Save under another name.")
 
 
 def _placement(tensors: list[Tensor], external_data: bool | None) -> Callable[[Tensor], bool]:
@@ -151,17 +163,3 @@ def _keep_readable(tensors: list[Tensor], doomed: set[Path]) -> None:
         file = tensor.file if isinstance(tensor, ExternalTensor) else None
         if file is not None and not file.is_held_open and file.path in doomed:
             tensor.numpy()
-
-
-def _serialize(proto: onnx.ModelProto, path: Path) -> bytes:
-    """The extension picks the format, as it does for `onnx.load`."""
-    formats = onnx.serialization.registry
-    extension = Path(path.name.removesuffix(".gz")).suffix
-    serializer = formats.get(formats.get_format_from_file_extension(extension) or "protobuf")
-    try:
-        content: bytes = serializer.serialize_proto(proto)
-    except (EncodeError, ValueError) as error:
-        raise SaveError(f"'{path}' was not saved: {error}") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise SaveError(f"'{path}' would be over 2 GiB. Save it with external_data=True.")
-    return gzip.compress(content, compresslevel=6, mtime=0) if path.suffix == ".gz" else content

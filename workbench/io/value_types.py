@@ -4,7 +4,7 @@ from typing import Any
 
 import onnx
 
-from workbench.errors import InputError
+from workbench.errors import GraphError, InputError
 from workbench.io.fields import text
 from workbench.ir import Dim, MapType, OpaqueType, OptionalType, SequenceType, TensorType, ValueType
 from workbench.ir.dtypes import DType, dtype_code, dtype_from_code
@@ -88,4 +88,6 @@ def _write_tensor_type(type: TensorType, proto: Any) -> None:
         if isinstance(size, str):
             dim.dim_param = size
         elif size is not None:
+            if abs(size) >= 2**63:
+                raise GraphError(f"ONNX cannot hold the type {type}: a size must be below 2**63.")
             dim.dim_value = size

@@ -133,6 +133,8 @@ class Graph(Linked):
 
     def add_value(self, name: str, type: ValueType | None = None) -> Value:
         """Make a value that nothing defines yet. Pass it to `add_node` among `outputs` later."""
+        if not isinstance(name, str):
+            raise GraphError(f"A value's name is a string, not {name!r:.80}.")
         self._reserve(name)
         return Value(self, name, type)
 
@@ -150,7 +152,7 @@ class Graph(Linked):
             type = TensorType(as_dtype(dtype), None if shape is None else as_shape(shape))
         if isinstance(name, str):
             self._refuse_name_in_use(name)
-        value = self.add_value(name) if isinstance(name, str) else name
+        value = name if isinstance(name, Value) else self.add_value(name)
         if value._graph is not self or value._producer is not None:
             raise GraphError(f"{value.name!r} is defined elsewhere, so it cannot be an input.")
         value._type = type or value._type
@@ -258,7 +260,7 @@ class Graph(Linked):
         The value keeps its name and its uses. Define it again with `add_node(outputs=[value])`,
         `add_input(value)` or `value.tensor = ...`.
         """
-        node = value._producer
+        node = _as_value(value)._producer
         if node is None or value._graph is not self:
             raise GraphError(f"{value.name!r} is not the output of a node of this graph.")
         stand_in = Value(self, self.fresh_name(value.name), value._type)
@@ -287,7 +289,7 @@ class Graph(Linked):
 
     def remove_input(self, value: Value) -> None:
         """Remove an unused input. One that is also an initializer stays as a constant."""
-        if value not in self._inputs:
+        if _as_value(value) not in self._inputs:
             raise GraphError(f"{value.name!r} is not an input of this graph.")
         if value._tensor is None:
             _refuse_if_used(value, "remove the input")
@@ -299,7 +301,7 @@ class Graph(Linked):
 
     def remove_initializer(self, value: Value) -> None:
         """Remove an unused initializer. One that is also an input stays as a required input."""
-        if value not in self._initializers:
+        if _as_value(value) not in self._initializers:
             raise GraphError(f"{value.name!r} is not an initializer of this graph.")
         if value not in self._inputs:
             _refuse_if_used(value, "remove the initializer")
@@ -360,12 +362,7 @@ class Graph(Linked):
             raise GraphError(f"Expected a list of values, but got {values!r}.")
         checked = tuple(values)
         for value in checked:
-            if value is not None and not isinstance(value, Value):
-                raise GraphError(
-                    f"Expected a Value, but got {value!r}. "
-                    "Use node.outputs[0], graph.value(name) or graph.add_initializer(name, array)."
-                )
-            if value is not None and value._graph is None:
+            if value is not None and _as_value(value)._graph is None:
                 raise GraphError(f"{value.name!r} has been removed from its graph.")
         return checked
 
@@ -412,6 +409,15 @@ class Graph(Linked):
         if parent is not None and before != (parent._capture_count(value) > 0):
             outer = parent._owner()
             (outer._unlink if before else outer._link)(value, parent, CAPTURED)
+
+
+def _as_value(value: object) -> Value:
+    if not isinstance(value, Value):
+        raise GraphError(
+            f"Expected a Value, but got {value!r}. "
+            "Use node.outputs[0], graph.value(name) or graph.add_initializer(name, array)."
+        )
+    return value
 
 
 def _refuse_if_used(value: Value, action: str, ignoring: Node | None = None) -> None:

@@ -6,11 +6,10 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from workbench.errors import LoadError
-from workbench.io.atomic import write_whole
+from workbench.io.atomic import as_path, write_whole
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Record: TypeAlias = dict[str, Any]
@@ -34,7 +33,7 @@ class Saved(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write CSV to a name that ends in .csv, and JSON to any other."""
-        if Path(path).suffix.lower() == ".csv":
+        if as_path(path).suffix.lower() == ".csv":
             write_whole(path, self.to_csv().encode(errors="replace"))
         else:
             write_json(path, self.to_dict())
@@ -48,7 +47,7 @@ def read_result(path: PathLike, *formats: Format) -> Record:
     """The content of a results file that has one of these formats, in a version that is known."""
     versions = dict(formats)
     try:
-        data = json.loads(Path(path).expanduser().read_bytes(), parse_constant=int)  # No NaN.
+        data = json.loads(as_path(path).read_bytes(), parse_constant=int)  # No NaN.
     except OSError as error:
         raise LoadError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (ValueError, RecursionError):
