@@ -16,6 +16,13 @@ settings.load_profile("seeded")
 HUB_FIXTURES = {"minilm", "minilm_int8", "piper"}
 
 
+def pytest_ignore_collect(collection_path, config):
+    """`-m gpu` imports no other tests, whose packages a server may lack."""
+    if config.option.markexpr == "gpu" and collection_path.match("test_*.py"):
+        return "pytest.mark.gpu" not in collection_path.read_text(encoding="utf-8") or None
+    return None
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if HUB_FIXTURES & set(item.fixturenames):

@@ -24,11 +24,9 @@ def cupy():
     return cupy
 
 
-@pytest.mark.parametrize(
-    "checks", [gpu.check_conformance, gpu.check_fused_kernels, gpu.check_models, gpu.check_suites]
-)
-def test_results_are_right(checks):
-    found = list(checks("cupy"))
+@pytest.mark.parametrize("group", gpu.GROUPS)
+def test_results_are_right(group):
+    found = list(gpu.check_gpu("cupy", [group]))
     assert found
     assert failures(found) == []
 
@@ -79,8 +77,15 @@ def test_out_of_memory_names_the_node_and_leaves_the_pool_usable():
     assert model.run({"a": [[2]], "b": [[3]]}, backend="cupy")["y"].tolist() == [[6]]
 
 
-def test_tf32_is_off_unless_asked_for(cupy):
-    model = wb.parse("g (float[512,512] x) => (y) { y = MatMul(x, x) }")
+def test_an_integer_divided_by_zero_names_its_node():
+    model = wb.parse("g (int64[N] x) => (y) { [cut] y = Div(x, x) }")
+    with pytest.raises(ExecutionError, match="'cut' divides an integer by zero"):
+        model.run([1, 0], backend="cupy")
+
+
+@pytest.mark.parametrize("shape", ["512,512", "3,512,512"])
+def test_tf32_is_off_unless_asked_for(shape, cupy):
+    model = wb.parse(f"g (float[{shape}] x) => (y) {{ y = MatMul(x, x) }}")
     x = model.sample_inputs()["x"]
     exact = x.astype(np.float64) @ x
     if int(cupy.cuda.Device().compute_capability) >= 80:

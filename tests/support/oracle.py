@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper
 
 import workbench as wb
@@ -29,6 +28,8 @@ def one_node(op_type, inputs, *, opset=21, outputs=1, **attributes):
 
 def run_in_ort(proto, feeds):
     """The outputs by name."""
+    import onnxruntime  # A server with a GPU need not have it.
+
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1

@@ -101,6 +101,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(_doctor)
     add("--gpu", action="store_true", help="check and time everything on the GPU (minutes)")
+    add("--check", action="append", help="on the GPU, only: kernels, models, suites or conformance")
     add("--backend", default="cupy", help="which GPU, such as cupy:1")
     add("--json", nargs="?", const="-", metavar="FILE", help="write the results as JSON")
     return parser
@@ -264,18 +265,23 @@ def _bench(arguments: Arguments) -> None:
 def _doctor(arguments: Arguments) -> int:
     """Report versions, backends and Graphviz. Exits with 1 if a result is wrong."""
     from workbench.doctor.checks import failures
-    from workbench.doctor.report import examine
+    from workbench.doctor.report import Examination
     from workbench.results.files import write_json
 
     if arguments.json not in (None, "-") and not Path(arguments.json).parent.is_dir():
         raise SaveError(f"Cannot write {arguments.json}: its folder does not exist.")
     progress = sys.stderr if arguments.json == "-" else sys.stdout
-    checks, record = examine(
-        arguments.backend if arguments.gpu else None,
-        lambda check: print(check, file=progress, flush=True),
-    )
+    gpu = arguments.backend if arguments.gpu or arguments.check else None
+    examination = Examination(gpu, arguments.check or ())
+
+    def save() -> None:
+        if arguments.json not in (None, "-"):
+            write_json(arguments.json, examination.record())
+
+    for check in examination.run():
+        print(check, file=progress, flush=True)
+        save()  # A crash of the driver must not take the results so far with it.
+    save()
     if arguments.json == "-":
-        print(json.dumps(record, indent=2))
-    elif arguments.json:
-        write_json(arguments.json, record)
-    return DIFFERENT if failures(checks) else 0
+        print(json.dumps(examination.record(), indent=2))
+    return DIFFERENT if failures(examination.checks) else 0

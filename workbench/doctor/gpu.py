@@ -1,19 +1,21 @@
 """Everything that needs a GPU, checked in one go, with no network and no notebook packages."""
 
 import functools
+import itertools
 import multiprocessing
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
+from workbench.backends import get_backend
 from workbench.bench import Timings, benchmark
-from workbench.doctor.checks import Check, correctness, target
+from workbench.doctor.checks import Check, correctness, describe_error, guarded, target
 from workbench.doctor.conformance import check_case, default_domain_cases, exclusion
 from workbench.doctor.gpu_kernels import check_fused_kernels
 from workbench.doctor.gpu_models import check_models
-from workbench.errors import WorkbenchWarning
+from workbench.errors import WorkbenchWarning, unknown_name
 from workbench.support import format_seconds, usable_cores
 from workbench.timing import Task, kernel_task, measure, measure_ceilings
 
@@ -23,13 +25,20 @@ _BANDWIDTH_TARGETS = {"elementwise": 0.85, "reduction": 0.80}
 _MOST_WORKERS = 8  # Each takes half a gigabyte of the GPU for its context.
 
 
-def check_gpu(backend: str = "cupy") -> Iterator[Check]:
-    for checks in (check_conformance, check_fused_kernels, check_models, check_suites):
-        yield from checks(backend)
+def check_gpu(backend: str, groups: Sequence[str] = ()) -> Iterator[Check]:
+    """The checks of some of the `GROUPS`, or of all. None runs until it is asked for."""
+    for name in groups:
+        if name not in GROUPS:
+            raise unknown_name("check", name, GROUPS)
+    return itertools.chain.from_iterable(
+        guarded(name, functools.partial(GROUPS[name], backend))
+        for name in dict.fromkeys(groups or GROUPS)
+    )
 
 
 def check_conformance(backend: str) -> Iterator[Check]:
     """Nearly all of the time goes into CuPy compiling kernels, which processes can share out."""
+    get_backend(backend).release_memory()
     workers = min(usable_cores(), _MOST_WORKERS)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         shares = pool.map(functools.partial(_run_share, backend, workers), range(workers))
@@ -51,7 +60,7 @@ def _run_share(backend: str, shares: int, share: int) -> dict[str, str]:
                 check_case(case, backend)
                 outcomes[case.name] = ""
             except Exception as error:
-                outcomes[case.name] = f"{type(error).__name__}: {str(error).strip()[:400]}"
+                outcomes[case.name] = describe_error(error)
     return outcomes
 
 
@@ -65,14 +74,20 @@ def check_suites(backend: str) -> Iterator[Check]:
         vars(ceilings),
     )
     for suite in ("elementwise", "reduction", "dot"):
-        timings = benchmark(suite, backends=[backend], sizes=SIZES)
-        yield _check_suite(suite, timings)
-        if suite in _BANDWIDTH_TARGETS and len(timings.points) == len(SIZES):
-            share = timings.points[-1].throughput * 1e9 / ceilings.bytes_per_second
-            least = _BANDWIDTH_TARGETS[suite]
-            detail = f"{share:.0%} of the copy's bandwidth (target {least:.0%})"
-            yield target(f"{suite} at 10^8", share >= least, detail, share=share)
-    yield from (_check_dot(backend, size) for size in SIZES)
+        yield from guarded(
+            suite, functools.partial(_run_suite, suite, backend, ceilings.bytes_per_second)
+        )
+    for size in SIZES:
+        yield from guarded(f"dot at {size:,}", functools.partial(_check_dot, backend, size))
+
+
+def _run_suite(suite: str, backend: str, bandwidth: float) -> Iterator[Check]:
+    timings = benchmark(suite, backends=[backend], sizes=SIZES)
+    yield _check_suite(suite, timings)
+    if suite in _BANDWIDTH_TARGETS and len(timings.points) == len(SIZES):
+        share, least = timings.points[-1].throughput * 1e9 / bandwidth, _BANDWIDTH_TARGETS[suite]
+        detail = f"{share:.0%} of the copy's bandwidth (target {least:.0%})"
+        yield target(f"{suite} at 10^8", share >= least, detail, share=share)
 
 
 def _check_suite(suite: str, timings: Timings) -> Check:
@@ -83,7 +98,7 @@ def _check_suite(suite: str, timings: Timings) -> Check:
     return correctness(suite, complete, detail, timings=timings.to_dict())
 
 
-def _check_dot(backend: str, size: int) -> Check:
+def _check_dot(backend: str, size: int) -> Iterator[Check]:
     import cupy
 
     rng = np.random.default_rng(0)
@@ -97,4 +112,13 @@ def _check_dot(backend: str, size: int) -> Check:
     ours, theirs = (m.median for m in measure(task, Task(bare, backend=task.backend)))
     detail = f"{format_seconds(ours)} beside {format_seconds(theirs)} for cupy.matmul"
     met = ours <= 1.1 * theirs + 5e-6
-    return target(f"dot at {size:,}", met, detail, seconds=ours, cupy_seconds=theirs)
+    yield target(f"dot at {size:,}", met, detail, seconds=ours, cupy_seconds=theirs)
+
+
+GROUPS: dict[str, Callable[[str], Iterator[Check]]] = {
+    "kernels": check_fused_kernels,
+    "models": check_models,
+    "suites": check_suites,
+    "conformance": check_conformance,
+}
+"""Those that tell the most in the least time come first."""
