@@ -57,6 +57,25 @@ def test_an_overflow_is_found_and_shown(device):
     assert finding.show()._panel._content["cards"][0]["figures"]["Inf"] == "1"
 
 
+def test_find_nan_waits_once_a_node_however_large_the_values(device):
+    model = wb.parse("""g (float[N,4] x) => (y) <float[4] scale = {1, 2, 3, 4}> {
+        doubled = Add(x, x)
+        normal = LayerNormalization(doubled, scale)
+        left, right = Split<axis = 1, num_outputs = 2>(normal)
+        larger = Max(left, right)
+        y = Cast<to = 6>(larger)
+    }""")
+    x, before = np.random.default_rng(0).random((1 << 18, 4), np.float32), device.waits
+    assert model.find_nan(x, backend=device) is None
+    assert device.waits - before <= 5 + 1  # and once for the input
+
+
+def test_a_cast_that_wraps_around_is_found(device):
+    model = wb.parse("g (float[N] x) => (int8[N] y) { [narrow] y = Cast<to = 3>(x) }")
+    assert model.find_nan([-128, 127.5], backend=device) is None
+    assert model.find_nan([1, 300], backend=device).path == "narrow"
+
+
 def test_a_tree_carries_results_between_host_and_device(device):
     tree = wb.BufferTree((np.ones(2), (np.arange(3),))).map(device.upload)
     assert isinstance(tree[1, 0], DeviceArray)

@@ -31,6 +31,12 @@ class CupyNamespace(DeviceNamespace):
     def erf(self, x: Array) -> Array:
         return importlib.import_module("cupyx.scipy.special").erf(x)
 
+    def where(self, condition: Array, x: Array, y: Array) -> Array:
+        """CuPy's own turns bfloat16 into float32."""
+        chosen = self._module.where(condition, x, y)
+        is_bfloat16 = getattr(x, "dtype", None) == BFLOAT16 == getattr(y, "dtype", None)
+        return self.cast(chosen, BFLOAT16) if is_bfloat16 else chosen
+
     def matmul(self, a: Array, b: Array) -> Array:
         """CuPy's own ignores TF32 when there is a batch of matrices."""
         is_batch = min(a.ndim, b.ndim) >= 2 and max(a.ndim, b.ndim) > 2
