@@ -7,6 +7,7 @@ import workbench as wb
 from tests.support.strict_device import StrictBackend
 from workbench import backends
 from workbench.timing import ceilings
+from workbench.timing.ceiling_memory import forget_ceilings
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +18,7 @@ def device(monkeypatch):
     monkeypatch.setattr(ceilings, "_DEVICE_COPY_BYTES", 4096)
     monkeypatch.setattr(ceilings, "_DEVICE_SIDE", 16)
     yield device
-    ceilings.measure_ceilings.cache_clear()
+    forget_ceilings()
 
 
 @pytest.mark.parametrize("name", ["elementwise", "reduction", "dot"])

@@ -175,3 +175,8 @@ def test_a_failure_names_the_users_own_node(backend):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(InputError, match=message):
         wb.parse(DENSE).profile(**options)
+
+
+def test_a_node_with_a_body_counts_a_call_each_time_that_it_runs():
+    table = wb.example("loop").profile(budget=0).table()
+    assert table.loc[["loop", "divide"], "calls"].tolist() == [1, 6]

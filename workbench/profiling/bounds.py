@@ -1,17 +1,21 @@
 """What limits a kernel: compute, memory or overhead."""
 
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from workbench.profiling.data import Kernel
 from workbench.timing import Ceilings
+from workbench.timing.ceilings import COPY, FLOAT32
 
 COMPUTE, MEMORY, OVERHEAD = "compute", "memory", "overhead"
 
 _FAR_BELOW = 0.1  # Under this share of the nearer ceiling, neither explains the time.
+_SHORTEST_CALL = 50e-6  # Shorter ones are timed too coarsely to contradict a ceiling.
 
 
 class Bound(NamedTuple):
-    """`reached` is the share of the nearer ceiling. `kind` is '' when the work is unknown."""
+    """`reached` is the share of the nearer ceiling. `kind` is '' when either is unknown."""
 
     kind: str
     reached: float | None
@@ -20,13 +24,24 @@ class Bound(NamedTuple):
 def bound_of(kernel: Kernel, ceilings: Ceilings) -> Bound:
     if not kernel.members:
         return Bound(OVERHEAD, None)
-    if kernel.flops is None or kernel.bytes is None:
+    if kernel.flops is None or kernel.bytes is None or kernel.is_offloaded:
         return Bound("", None)
     if not kernel.seconds:
         return Bound(OVERHEAD, None)
-    computing = kernel.flops / ceilings.flops_per_second
+    computing = kernel.flops / ceilings.for_type(kernel.dtype).flops_per_second
     moving = kernel.bytes / ceilings.bytes_per_second
     reached = max(computing, moving) / kernel.seconds
     if reached < _FAR_BELOW:
         return Bound(OVERHEAD, reached)
     return Bound(COMPUTE if computing > moving else MEMORY, reached)
+
+
+def best_rates(kernels: Iterable[Kernel], types: Collection[str]) -> dict[str, float]:
+    """What the kernels reach under the ceiling of each of these types, and under that of a copy."""
+    rates = defaultdict(float, dict.fromkeys(types, 0.0))
+    for kernel in kernels:
+        if kernel.seconds > _SHORTEST_CALL * kernel.calls and not kernel.is_offloaded:
+            product = kernel.dtype if kernel.dtype in types else FLOAT32
+            for kind, work in ((product, kernel.flops), (COPY, kernel.bytes)):
+                rates[kind] = max(rates[kind], (work or 0.0) / kernel.seconds)
+    return rates

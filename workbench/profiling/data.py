@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from workbench.backends.onnxruntime_settings import CPU
 from workbench.results import NodeInfo
 from workbench.timing import Ceilings, Machine, Measurement
 
@@ -43,6 +44,14 @@ class Kernel:
     flops: float | None
     bytes: float | None
     transferred_bytes: int
+    dtype: str = ""  # in which it computes; "int8" is signed or not
+    provider: str = ""
+    float_seconds: float | None = None  # of its float form, where that was measured
+
+    @property
+    def is_offloaded(self) -> bool:
+        """Whether it ran on a provider for which there are no ceilings."""
+        return self.provider not in ("", CPU)
 
 
 class Span(NamedTuple):
@@ -69,6 +78,7 @@ class ProfileData:
     timeline: tuple[Span, ...]
     notes: tuple[str, ...]
     optimized: bool  # The engine rewrote the graph.
+    preferred_provider: str = CPU
 
 
 def rate(amount: float | None, seconds: float) -> float | None:

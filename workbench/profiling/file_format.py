@@ -5,13 +5,14 @@ import dataclasses
 import functools
 import typing
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import onnx
 
 from workbench import io
 from workbench.backends import ONNXRUNTIME
+from workbench.backends.onnxruntime_settings import CPU
 from workbench.errors import LoadError
 from workbench.io.tensors import leave_out
 from workbench.ir import Program
@@ -26,6 +27,7 @@ _CONVERTERS: dict[Any, Callable[[Any], Any]] = {
     **{type: type for type in (str, int, bool, float)},
     float | None: lambda number: None if number is None else float(number),
     tuple[str, ...]: lambda names: tuple(map(str, names)),
+    Mapping[str, float]: lambda rates: {str(key): float(rates[key]) for key in rates},
 }
 _field_types: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
@@ -39,6 +41,7 @@ def to_dict(data: ProfileData, graph: str) -> Record:
         "total": data.total.to_dict(),
         "runs": data.runs,
         "optimized": data.optimized,
+        "preferred_provider": data.preferred_provider,
         "machine": dict(data.machine),
         "ceilings": dataclasses.asdict(data.ceilings),
         "notes": list(data.notes),
@@ -70,20 +73,22 @@ def from_dict(record: Record) -> ProfileData:
         timeline=tuple(Span(int(k), float(t), float(d)) for k, t, d in record["timeline"]),
         notes=tuple(map(str, record["notes"])),
         optimized=bool(record.get("optimized", record["backend"] == ONNXRUNTIME)),
+        preferred_provider=str(record.get("preferred_provider", CPU)),
     )
     names = {node.name for node in data.nodes}
     if not all(names.issuperset(kernel.members) for kernel in data.kernels):
         raise ValueError("a kernel has a member that is not among its nodes")
     if not all(0 <= span.kernel < len(data.kernels) for span in data.timeline):
         raise ValueError("its timeline has a kernel that is not among its kernels")
-    if min(dataclasses.astuple(data.ceilings)) <= 0:
+    ceilings = data.ceilings
+    if min(ceilings.flops_per_second, ceilings.bytes_per_second, *ceilings.by_type.values()) <= 0:
         raise ValueError("its ceilings are not rates")
     return data
 
 
 def _typed(kind: type[T], record: Record) -> T:
     """The dataclass `kind`, with each field converted. Keys that it does not have are ignored."""
-    fields = _field_types(kind)
+    fields = {name: type for name, type in _field_types(kind).items() if name in record}
     return kind(**{name: _CONVERTERS[type](record[name]) for name, type in fields.items()})
 
 
@@ -120,6 +125,7 @@ def to_trace(data: ProfileData) -> Record:
             "nodes": list(kernel.members),
             "layer": layers[kernel.members[0]] if kernel.members else None,
             "runs_on": kernel.runs_on,
+            "provider": kernel.provider,
         }
         timing = {"ts": start / 1e3, "dur": (end - start) / 1e3}
         events.append(

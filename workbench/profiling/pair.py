@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from functools import cached_property
 from typing import Protocol
 
 from workbench import hooks
-from workbench.profiling.data import ProfileData
-from workbench.profiling.rows import node_table
-from workbench.results import Record, join_nodes
+from workbench.profiling.counterparts import Places, Profiled, common_places
+from workbench.results import NodeTable, Record
 from workbench.support import Cells, format_figure, format_seconds, report
 
 _LISTED = 10
 _COLUMNS = ["first_seconds", "second_seconds", "difference_seconds", "speedup"]
 
 
-class Timed(Protocol):
-    data: ProfileData
-
+class Timed(Profiled, Protocol):
     def records(self, by: str, *, depth: int | None) -> list[Record]: ...
 
 
 class ProfileComparison:
-    """Two profiles with their rows matched by key, or else by name. `Profile.compare` makes one.
+    """Two profiles with like beside like. `Profile.compare` makes one.
 
         pair = model.profile(x).compare(model.profile(x, backend="onnxruntime"))
         pair.table(by="layer", depth=2)
@@ -52,13 +51,7 @@ class ProfileComparison:
 
     def records(self, by: str = "node", *, depth: int | None = None) -> list[Record]:
         """The rows of `table` as dictionaries."""
-        first, second = (
-            {record[by]: record["seconds"] for record in profile.records(by, depth=depth)}
-            for profile in (self.first, self.second)
-        )
-        if by == "node":
-            names = self._names_in_first()
-            second = {names[label]: seconds for label, seconds in second.items()}
+        first, second = (self._seconds(side, by, depth) for side in (0, 1))
         records = []
         for name in {**first, **second}:
             before, after = first.get(name), second.get(name)
@@ -78,14 +71,29 @@ class ProfileComparison:
         figure: hooks.Figure = hooks.render("profiling.charts").paired_bars(self, by, top, depth)
         return figure
 
-    def _names_in_first(self) -> dict[str, str]:
-        """For each label of the second. A node that the first lacks must not pass for another."""
-        ours, theirs = (
-            [r.node for r in node_table(p.data).rows] for p in (self.first, self.second)
-        )
-        taken = {node.label for node in ours}
-        names = {n.label: n.label + f" ({self.names[1]})" * (n.label in taken) for n in theirs}
-        return names | {own.label: twin.label for own, twin in join_nodes(theirs, ours).items()}
+    def _seconds(self, side: int, by: str, depth: int | None) -> dict[str, float]:
+        profile = (self.first, self.second)[side]
+        records = profile.records(by, depth=depth)  # It also checks the arguments.
+        if by == "kernel":
+            return {record[by]: record["seconds"] for record in records}
+        seconds: dict[str, float] = defaultdict(float)
+        if by == "node":
+            groups = [(row.node.label, [row]) for row in self._tables[side].rows]
+        else:
+            groups = [(group.name, group.own) for group in self._tables[side].groups(by, depth)]
+        for name, rows in groups:
+            seconds[name] += sum(row.figures["seconds"] for row in rows)
+        return seconds
+
+    @cached_property
+    def _tables(self) -> tuple[NodeTable, NodeTable]:
+        """Both, with each row under the first's node that does the same work."""
+        ours, theirs = common_places(self.first, self.second)
+        taken = {row.node.label for row in self.first.node_table.rows}
+        for node in (row.node for row in self.second.node_table.rows):
+            if node not in theirs and node.label in taken:  # It must not pass for the first's.
+                theirs[node] = node._replace(label=f"{node.label} ({self.names[1]})")
+        return _moved(self.first.node_table, ours), _moved(self.second.node_table, theirs)
 
     def __str__(self) -> str:
         return report([self.summary], differences_by_op(self), [], [])
@@ -94,6 +102,11 @@ class ProfileComparison:
 
     def _repr_html_(self) -> str:
         return str(hooks.render("profiling.card").comparison_html(self))
+
+
+def _moved(table: NodeTable, places: Places) -> NodeTable:
+    rows = [row._replace(node=places.get(row.node, row.node)) for row in table.rows]
+    return NodeTable(table.columns, rows)
 
 
 def differences_by_op(pair: ProfileComparison) -> Cells:

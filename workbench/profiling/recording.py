@@ -1,6 +1,6 @@
 """What either profiler hands over: the kernels of a model, and when they ran."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,6 +17,11 @@ class Unit:
     members: Sequence[Node]
     runs_on: str
     is_view: bool = False  # Its result is its input seen differently, so it moves no data.
+    dtype: str = ""  # in which it computes
+    provider: str = ""
+    is_copy: bool = False  # between providers
+    reads_integers: bool = False  # where the model has a DequantizeLinear before it
+    skipped: Collection[Node] = ()  # the conversions among its members that this makes needless
 
 
 class Event(NamedTuple):
@@ -27,6 +32,7 @@ class Event(NamedTuple):
     seconds: float
     own_seconds: float
     transferred_bytes: int = 0
+    ends_call: bool = True  # A Loop also has an event before each turn of its body.
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from workbench import hooks
 from workbench.errors import InputError
 from workbench.ir import Program
-from workbench.profiling import file_format, summary
+from workbench.profiling import advice, file_format, summary
 from workbench.profiling.data import ProfileData, rate
 from workbench.profiling.pair import ProfileComparison
 from workbench.profiling.rows import kernel_record, node_table
@@ -34,7 +34,7 @@ class Profile(Result):
     COLUMNS: ClassVar = {
         "node": (
             "op", "layer", "seconds", "share", "calls", *_RATES, "bound", "status", "kernel",
-            "runs_on", "transferred_bytes",
+            "runs_on", "transferred_bytes", "provider",
         ),
         "op": ("seconds", "share", "nodes", *_RATES, "transferred_bytes"),
         "layer": (
@@ -43,7 +43,7 @@ class Profile(Result):
         ),
         "kernel": (
             "op", "seconds", "q1_seconds", "q3_seconds", "share", "calls", *_RATES, "bound",
-            "members", "runs_on", "transferred_bytes",
+            "members", "runs_on", "transferred_bytes", "provider", "dtype",
         ),
     }  # fmt: skip
     DTYPES: ClassVar = dict.fromkeys(["seconds", *_RATES], float)
@@ -74,8 +74,10 @@ class Profile(Result):
 
     @property
     def summary(self) -> list[str]:
-        """Sentences that say which few nodes dominate, and what bounds them."""
-        return summary.summarize(self.data, self.records())
+        """Sentences that say which few nodes dominate, what bounds them, and what would help."""
+        has_providers = any(kernel.provider for kernel in self.data.kernels)
+        remedies = advice.advise(self.data, self.program) if has_providers else []
+        return [*summary.summarize(self.data, self.records()), *remedies]
 
     @property
     def notes(self) -> list[str]:

@@ -18,9 +18,10 @@ def node_table(data: ProfileData) -> NodeTable:
     unmapped = []
     for kernel in data.kernels:
         # No clock sees inside a fused kernel, so its nodes share its time as they share its FLOPs.
-        weights = [max(nodes[name].flops or 0, 1) for name in kernel.members]
+        members = [nodes[name] for name in kernel.members]
+        weights = [0 if node.folded else max(node.flops or 0, 1) for node in members]
         for name, weight in zip(kernel.members, weights, strict=True):
-            parts[name].append((kernel, weight / sum(weights)))
+            parts[name].append((kernel, weight / (sum(weights) or 1)))
         if not kernel.members:
             nobody = NodeInfo(None, unmapped_name(kernel), kernel.op, NO_LAYER)
             unmapped.append(_row(nobody, None, [(kernel, 1.0)], data))
@@ -61,11 +62,12 @@ def _row(
         "status": (NO_NODE, RAN, FUSED)[min(len(main.members), 2)],
         "kernel": main.name,
         "runs_on": main.runs_on,
+        "provider": main.provider,
     }
     return Row(node, figures, details)
 
 
 def _idle_row(node: ProfiledNode) -> Row:
     figures = {"seconds": 0.0, "flops": 0.0, "bytes": 0.0, "transferred_bytes": 0}
-    details = {"calls": 0, "bound": "", "kernel": "", "runs_on": ""}
+    details = {"calls": 0, "bound": "", "kernel": "", "runs_on": "", "provider": ""}
     return Row(node.info, figures, {**details, "status": FOLDED if node.folded else NOT_RUN})

@@ -10,7 +10,8 @@ import numpy as np
 
 from workbench import runtime
 from workbench.backends import Backend
-from workbench.ir import Node, Program, buffer_of
+from workbench.ir import Node, Program, arrays_in, buffer_of
+from workbench.ir.dtypes import dtype_name
 from workbench.profiling.recording import INTERRUPTED, MOST_RUNS, Event, Recording, Unit
 from workbench.runtime import Execution, Step
 from workbench.runtime.handover import hand_over
@@ -20,8 +21,8 @@ from workbench.timing import Sampler, Task, turns
 _MOST_EVENTS = 200_000
 _START, _UPLOAD, _DOWNLOAD = "start", "upload inputs", "download outputs"
 
-_Mark: TypeAlias = tuple[Step | str, Any, int]
-"""What has just ended, the backend's mark in time, and the bytes transferred until then."""
+_Mark: TypeAlias = tuple[Step | str, Any, int, bool]
+"""What has just ended, the mark in time, the bytes transferred so far, and whether it is done."""
 
 
 def record_steps(
@@ -75,8 +76,8 @@ class _Watcher:
         backend, now = self._backend, self._backend.mark
         marks: list[_Mark] = []
 
-        def mark(step: Step | str, inputs: object = None, outputs: object = None) -> None:
-            marks.append((step, now(), backend.transferred_bytes))
+        def mark(step: Step | str, inputs: object = None, outputs: object = ()) -> None:
+            marks.append((step, now(), backend.transferred_bytes, outputs is not None))
 
         mark(_START)
         execution = self._start()
@@ -95,10 +96,10 @@ class _Watcher:
 
     def _events(self, marks: Sequence[_Mark]) -> Iterator[Event]:
         start = 0.0
-        for (_, began, moved_before), (step, ended, moved) in itertools.pairwise(marks):
+        for (_, began, moved_before, _), (step, ended, moved, done) in itertools.pairwise(marks):
             seconds = self._backend.seconds_between(began, ended)
             unit = self._units[step] if isinstance(step, str) else self._unit(step)
-            yield Event(unit, start, seconds, seconds, moved - moved_before)
+            yield Event(unit, start, seconds, seconds, moved - moved_before, done)
             start += seconds
 
     def _unit(self, step: Step) -> Unit:
@@ -113,6 +114,7 @@ class _Watcher:
         unit, results = self._unit(step), [data for data in outputs or () if data is not None]
         if step.call is None or not results:
             return
+        unit.dtype = next((dtype_name(a.dtype) for a in arrays_in(list(inputs[:1]))), "")
         owners = {id(buffer_of(data)) for data in inputs}
         unit.is_view = all(id(buffer_of(data)) in owners for data in results)
         if step.runs_on == self._backend.name and isinstance(results[0], np.ndarray):

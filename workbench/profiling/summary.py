@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from workbench.backends.onnxruntime_settings import CPU, short_provider
 from workbench.errors import listing
 from workbench.profiling.bounds import COMPUTE, MEMORY, OVERHEAD, bound_of
 from workbench.profiling.data import Kernel, ProfileData, rate
@@ -28,7 +29,8 @@ def summarize(data: ProfileData, rows: Sequence[Record]) -> list[str]:
         if explained < _ENOUGH * whole:
             sentences.append(_describe_kernel(kernel, data, rows, whole))
             explained += kernel.seconds
-    return list(filter(None, [*sentences, _rewrites(data, rows, whole), _fallbacks(data)]))
+    sentences += [_rewrites(data, rows, whole), _providers(data, whole), _fallbacks(data)]
+    return list(filter(None, sentences))
 
 
 def caveats(data: ProfileData) -> list[str]:
@@ -48,6 +50,11 @@ def caveats(data: ProfileData) -> list[str]:
             else "The rest is noise, or is spent on inputs, outputs and between kernels."
         )
         notes.append(f"The rows add up to {ratio:.0%} of a run that is not profiled. {cause}")
+    if data.ceilings.noisy:
+        notes.append(
+            "The ceilings were measured on a busy machine and may be too low, so do not conclude "
+            "from what bounds a kernel. A later profile measures them again."
+        )
     return notes
 
 
@@ -104,6 +111,10 @@ def _describe_kernel(
         f"({kernel.seconds / whole:.0%})"
     )
     kind, reached = bound_of(kernel, data.ceilings)
+    if kernel.is_offloaded:
+        return (
+            f"{opening} on {short_name(short_provider(kernel.provider))}, whose limits are unknown."
+        )
     if reached is None:
         return f"{opening}." if kind else f"{opening}. Its work is unknown, and so is its limit."
     if kind == OVERHEAD:
@@ -111,7 +122,9 @@ def _describe_kernel(
     amount, unit = {COMPUTE: (kernel.flops, "GFLOP/s"), MEMORY: (kernel.bytes, "GB/s")}[kind]
     cached = " (its data is in cache)" if kind == MEMORY and reached > 1.1 else ""
     speed = f"{format_figure(rate(amount, kernel.seconds))} {unit}"
-    return f"{opening}: bound by {kind}, at {speed}, {reached:.0%} of the ceiling{cached}."
+    has_own = kind == COMPUTE and kernel.dtype in data.ceilings.by_type
+    ceiling = f"{short_name(kernel.dtype)} ceiling" if has_own else "ceiling"
+    return f"{opening}: bound by {kind}, at {speed}, {reached:.0%} of the {ceiling}{cached}."
 
 
 def _rewrites(data: ProfileData, rows: Sequence[Record], whole: float) -> str:
@@ -125,6 +138,23 @@ def _rewrites(data: ProfileData, rows: Sequence[Record], whole: float) -> str:
         f"ONNX Runtime fused {counted(counts[FUSED], 'node')} into {counted(fusions, 'kernel')} "
         f"and folded away {counts[FOLDED]:,}. {mapped:.1%} of its kernel time is on your nodes."
     )
+
+
+def _providers(data: ProfileData, whole: float) -> str:
+    if data.preferred_provider == CPU:
+        return ""
+    parts = []
+    for name in dict.fromkeys([data.preferred_provider, *(k.provider for k in data.kernels)]):
+        kernels = [kernel for kernel in data.kernels if kernel.provider == name]
+        nodes = counted(sum(len(kernel.members) for kernel in kernels), "node")
+        share = sum(kernel.seconds for kernel in kernels) / whole
+        parts.append(f"{short_name(short_provider(name))} ran {nodes} in {share:.0%} of the time")
+    sentence = f"{listing(parts, quoted=False)}."
+    if copies := [kernel for kernel in data.kernels if kernel.transferred_bytes]:
+        amount = format_bytes(sum(kernel.transferred_bytes for kernel in copies))
+        seconds = format_seconds(sum(kernel.seconds for kernel in copies))
+        return f"{sentence} Copying {amount} between them took {seconds} of that."
+    return sentence
 
 
 def _fallbacks(data: ProfileData) -> str:

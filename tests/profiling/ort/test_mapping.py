@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from onnxruntime import quantization
 
 import workbench as wb
+from tests.support.residual import quantized, residual_network
 from workbench.profiling.ort import profiler as ort_profiler
 
 
@@ -25,28 +25,6 @@ def groups_of(profile):
 
 def unmapped_ops(profile):
     return {kernel.op for kernel in profile.data.kernels if not kernel.members}
-
-
-def residual_network():
-    graph, rng = wb.Graph(), np.random.default_rng(0)
-
-    def add(op_type, name, *inputs, **attributes):
-        return graph.add_node(op_type, inputs, name=name, **attributes).outputs[0]
-
-    def weight(name, *shape):
-        return graph.add_initializer(name, rng.random(shape, dtype=np.float32))
-
-    def conv(name, x):
-        return add("Conv", name, x, weight(f"{name}.w", 32, 32, 3, 3), pads=[1] * 4)
-
-    x = conv("stem", graph.add_input("x", "float32", (1, 32, 8, 8)))
-    x = add("BatchNormalization", "norm", x, *(weight(name, 32) for name in "sbmv"))
-    skip = add("Relu", "stem_relu", x)
-    x = conv("second", add("Relu", "first_relu", conv("first", skip)))
-    x = add("Relu", "sum_relu", add("Add", "sum", x, skip))
-    x = add("MaxPool", "pool", x, kernel_shape=[2, 2], strides=[2, 2])
-    graph.add_output(add("Flatten", "flat", x))
-    return wb.Model(graph)
 
 
 def test_convolutions_claim_their_norms_sums_and_activations():
@@ -70,25 +48,38 @@ def test_a_fused_kernel_moves_only_its_inputs_and_outputs():
 
 
 def test_quantized_kernels_claim_the_conversions_around_them(tmp_path):
-    model = residual_network()
-    model.save(tmp_path / "float.onnx")
-
-    class Reader(quantization.CalibrationDataReader):
-        feeds = iter([model.sample_inputs()])
-
-        def get_next(self):
-            return next(self.feeds, None)
-
-    unsigned = {"activation_type": quantization.QuantType.QUInt8}
-    quantization.quantize_static(
-        tmp_path / "float.onnx", tmp_path / "int8.onnx", Reader(), **unsigned
-    )
-    profile = profile_of(wb.load(tmp_path / "int8.onnx"))
+    profile = profile_of(quantized(residual_network(), tmp_path))
     table = profile.table()
     convolutions = table.loc[["stem", "first", "second"]]
     assert convolutions["kernel"].nunique() == 3
     assert set(profile.table("kernel").loc[convolutions["kernel"], "op"]) == {"QLinearConv"}
     assert unmapped_ops(profile) <= {"Transpose"}
+
+
+@pytest.mark.parametrize("float_reader", ["", "[wave] w = Sin(d)"])
+def test_products_that_share_a_dequantized_input_each_keep_their_time(float_reader):
+    branches = " ".join(
+        f"w{n} = DequantizeLinear(k{n}, s, z) [product{n}] p{n} = MatMul(d, w{n}) "
+        f"[round{n}] y{n} = QuantizeLinear(p{n}, s, z)"
+        for n in (1, 2)
+    )
+    weights = ", ".join(f"uint8[2, 2] k{n} = {{{n}, 2, 3, 4}}" for n in (1, 2))
+    model = wb.parse(f"""<ir_version: 8, opset_import: ["" : 17]>
+        g (uint8[4096, 2] x) => (uint8[4096, 2] y1, uint8[4096, 2] y2
+            {", float[4096, 2] w" * bool(float_reader)})
+        <float s = {{0.5}}, uint8 z = {{0}}, {weights}> {{
+            d = DequantizeLinear(x, s, z) {branches} {float_reader}
+        }}""")
+    profile = profile_of(model)
+    table, kernels = profile.table(), profile.table("kernel")
+    for n in (1, 2):
+        kernel = kernels.loc[table.loc[f"product{n}", "kernel"]]
+        assert kernel[["op", "dtype"]].tolist() == ["QLinearMatMul", "int8"]
+        assert table.loc[f"product{n}", "seconds"] == kernel["seconds"] > 0
+        assert kernel["flops"] == 2 * 4096 * 2 * 2
+        # A byte for each element of both matrices and the result, and five for scale and zero.
+        assert kernel["bytes"] == 4096 * 2 + 4 + 4096 * 2 + 5
+    assert "int8" in profile.ceilings.by_type
 
 
 def test_casts_that_it_adds_for_float16_get_rows_of_their_own():
@@ -141,14 +132,26 @@ def test_a_branch_that_replaces_its_if_keeps_its_own_time():
     assert groups_of(profile_of(wb.parse(text))) == {("early",), ("late",)}
 
 
-def test_a_loop_does_not_count_the_time_of_its_body_again(monkeypatch):
-    runs, read = [], ort_profiler._TraceReader.runs
-    monkeypatch.setattr(ort_profiler._TraceReader, "runs", lambda *a: runs.extend(read(*a)) or runs)
+def test_a_loop_and_its_body_have_rows_of_their_own():
     table = profile_of(wb.example("loop")).table()
     assert table.loc[["loop", "divide", "add", "halve"], "calls"].tolist() == [1, 6, 6, 6]
-    for events in runs:
-        (loop,) = [event for event in events if event.unit.op == "Loop"]
-        assert sum(event.own_seconds for event in events) == pytest.approx(loop.seconds)
+
+
+def test_a_long_loop_is_profiled_in_a_single_run(monkeypatch):
+    monkeypatch.setattr(ort_profiler, "_MOST_EVENTS", 20)
+    profile = profile_of(wb.example("loop"))
+    assert (profile.data.runs, profile.table().loc["add", "calls"]) == (1, 6)
+    assert "from a single run" in profile.notes[0]
+
+
+def test_the_profile_is_of_the_settings_and_records_them(tmp_path):
+    engine = wb.OnnxRuntime(threads=1, optimization="none")
+    residual_network().profile(backend=engine, budget=0).save(tmp_path / "profile.json")
+    profile = wb.load_results(tmp_path / "profile.json")
+    assert set(profile.table()["status"]) == {"ran"}
+    assert set(profile.table()["provider"]) == {"CPUExecutionProvider"}
+    assert wb.OnnxRuntime(**profile.machine["settings"][profile.backend]).optimization == "none"
+    assert profile.machine["threads"]["onnxruntime"] == 1
 
 
 def test_ctrl_c_keeps_the_runs_that_were_finished(monkeypatch):

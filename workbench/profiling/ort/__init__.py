@@ -1,1 +1,4 @@
-"""ONNX Runtime runs a copy whose names are `tags`; `mapping` leads its kernels back to nodes."""
+"""The `profiler` has ONNX Runtime run a copy whose names are `tags`, and reads its `trace`.
+
+`mapping` leads the kernels of the optimized graph back to nodes, and `units` the trace to those.
+"""

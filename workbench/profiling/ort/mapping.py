@@ -12,13 +12,16 @@ from dataclasses import dataclass, field
 
 import onnx
 
-from workbench.ir import Node, Value
+from workbench.ir import Node, Value, is_op
 from workbench.ops import traits_of
 from workbench.ops.machinery import Trait
 from workbench.profiling.ort.tags import TaggedProgram
+from workbench.structure.quantization import DEQUANTIZE
 
 _REORDERS = frozenset({"ReorderInput", "ReorderOutput"})
-_CONVERSIONS = _REORDERS | {"Cast", "Transpose"}
+COPIES = frozenset({"MemcpyFromHost", "MemcpyToHost"})
+LAYOUT_CHANGES = _REORDERS | {"Transpose"}
+_CONVERSIONS = LAYOUT_CHANGES | {"Cast"}
 _NO_WORK = frozenset({"Dropout", "Identity"})
 
 
@@ -41,20 +44,23 @@ def kernels_of(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
                 yield from kernels_of(attribute.g)
 
 
+def graphs_of(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
+    return [graph, *(a.g for k in kernels_of(graph) for a in k.attribute if a.HasField("g"))]
+
+
 def map_kernels(tagged: TaggedProgram, optimized: onnx.GraphProto) -> list[Group]:
     """Every kernel of `optimized`, in one group each. The members are nodes of the tagged copy."""
     kernels = list(kernels_of(optimized))
-    graphs = [optimized, *(a.g for k in kernels for a in k.attribute if a.HasField("g"))]
-    constants = {tensor.name for graph in graphs for tensor in graph.initializer}
+    constants = {tensor.name for graph in graphs_of(optimized) for tensor in graph.initializer}
     groups = _Grouping(tagged, constants).group(kernels)
     survivors = {value for group in groups for value in group.ends}
     survivors.update(filter(None, (tagged.value_in(name) for k in kernels for name in k.input)))
     owners: dict[Node, Group] = {}
     kept = [group for group in groups if _claim_producers(group, owners)]
-    seen = set(owners)
+    owned = set(owners)
     for group in kept:
         if not _is_unchanged(group, tagged):
-            group.members += _nodes_between(group, survivors, seen)
+            group.members += _nodes_between(group, survivors, owned)
         group.members = [n for n in group.members if n.op_type not in _NO_WORK] or group.members
     return kept
 
@@ -64,8 +70,10 @@ class _Grouping:
         self._tagged, self._constants = tagged, constants
         self._origins: dict[str, set[Value]] = {}  # what a new tensor is, or is computed from
         self._waiting: dict[str, list[onnx.NodeProto]] = {}  # kernels, by their unmatched output
+        self._channels_last: set[str] = set()
 
     def group(self, kernels: list[onnx.NodeProto]) -> list[Group]:
+        self._channels_last = {k.input[0] for k in kernels if _wants_channels_last(k)}
         groups = [group for kernel in kernels if (group := self._add(kernel))]
         unread = {id(parts): parts for parts in self._waiting.values() if parts}
         return groups + [Group(parts, set(), []) for parts in unread.values()]
@@ -79,7 +87,9 @@ class _Grouping:
                 self._origins[name] = set(ends) or sources
         parts = [*self._take_waiting(kernel), kernel]
         changes_nothing = kernel.op_type in _CONVERSIONS and ends and sources.issuperset(ends)
-        if len(parts) == 1 and (kernel.op_type in _REORDERS or changes_nothing):
+        turns_image = kernel.op_type == "Transpose" and kernel.output[0] in self._channels_last
+        is_overhead = kernel.op_type in _REORDERS | COPIES or (turns_image and not ends)
+        if len(parts) == 1 and (is_overhead or changes_nothing):
             return Group(parts, sources, [])
         if not ends:
             self._waiting.update(dict.fromkeys(filter(None, kernel.output), parts))
@@ -109,6 +119,11 @@ class _Grouping:
             first, *others = namesake.results
             return [_after_named_kernel(kernel, namesake, first), *others]
         return []
+
+
+def _wants_channels_last(kernel: onnx.NodeProto) -> bool:
+    is_told = any(item.name == "channels_last" and item.i for item in kernel.attribute)
+    return is_told or kernel.op_type.startswith("Nhwc")
 
 
 def _inside_branch(kernel: onnx.NodeProto, value: Value) -> Value:
@@ -169,26 +184,33 @@ def _is_unchanged(group: Group, tagged: TaggedProgram) -> bool:
     return all((node, node.op_type) in kernels for node in group.members)
 
 
-def _nodes_between(group: Group, survivors: set[Value], seen: set[Node]) -> list[Node]:
-    """The nodes before the group's members that its inputs flow through.
+def _nodes_between(group: Group, survivors: set[Value], owned: set[Node]) -> list[Node]:
+    """The nodes before the group's members that its inputs flow through, which it now owns.
 
     What reads only constants or shapes was folded, and what reads other values was a repeat.
+    ONNX Runtime copies a node that several fusions need, so the flow may pass an owned one.
     """
-    found, pending = [], list(group.members)
+    found: dict[Node, None] = {}
+    pending = list(group.members)
     while pending:
         for value in pending.pop().operands:
             node = value.producer
-            if node is None or value in survivors or node in seen:
+            if node is None or node in found or Trait.GIVES_SIZES in traits_of(node):
                 continue
-            seen.add(node)
-            if Trait.GIVES_SIZES not in traits_of(node):
-                found.append(node)
+            if value not in survivors or _was_bypassed(node, group):
+                found[node] = None
                 pending.append(node)
-    candidates, between = set(found), []
+    between = []
     reached = [node for node in found if not group.sources.isdisjoint(node.operands)]
     while reached:
-        if (node := reached.pop()) in candidates:
-            candidates.remove(node)
-            between.append(node)
+        if (node := reached.pop()) in found:
+            del found[node]
+            between += [node] * (node not in owned)
             reached += [reader for value in node.results for reader in value.consumers]
+    owned.update(between)
     return between
+
+
+def _was_bypassed(node: Node, group: Group) -> bool:
+    """A DequantizeLinear may still run for one reader, while another reads its integers."""
+    return is_op(node, DEQUANTIZE) and node.operands[0] in group.sources

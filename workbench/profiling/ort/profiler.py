@@ -1,54 +1,54 @@
-"""Profile ONNX Runtime with all its optimizations, in terms of the user's own nodes."""
+"""Profile ONNX Runtime as it is set up, in terms of the user's own nodes."""
 
-import json
+import dataclasses
 import tempfile
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import onnx
 
-from workbench.backends import ONNXRUNTIME, onnxruntime
+from workbench.backends import onnxruntime
+from workbench.backends.onnxruntime_settings import Settings
 from workbench.errors import BackendError, ExecutionError
-from workbench.ir import Node, Program
-from workbench.ops import traits_of
-from workbench.ops.machinery import Trait
-from workbench.profiling.ort.mapping import Group, kernels_of, map_kernels
+from workbench.ir import Program, is_op
 from workbench.profiling.ort.tags import TaggedProgram
-from workbench.profiling.recording import INTERRUPTED, MOST_RUNS, Event, Recording, Unit
+from workbench.profiling.ort.trace import Trace, events_of
+from workbench.profiling.ort.units import Units
+from workbench.profiling.recording import INTERRUPTED, MOST_RUNS, Recording
 from workbench.runtime.inputs import Inputs, check_feeds
 from workbench.timing import ROUNDS, Sampler, Task, clock
 
-_MOST_EVENTS = 40_000  # Each is nearly a kilobyte of JSON.
+_MOST_EVENTS = 40_000  # ONNX Runtime holds about two kilobytes for each.
 _WARM_UP_RUNS = 2  # The second run is the first to use the memory plan that the first made.
 _FEWEST_RUNS = 3
-_HELPERS = ("Cast", "Gather", "Transpose")
-
-_Trace = list[dict[str, Any]]
+_ONE_RUN = "One run makes {:,} calls, so the rows are from a single run, without a warm-up."
+_COMPILED = (
+    "A provider compiled parts of the graph, each into one kernel, so the times of their nodes are "
+    "only shares by FLOPs. On the CPU, a node without a time may be part of a neighbour's kernel."
+)
 
 
 def record_onnxruntime(
-    program: Program, inputs: Inputs, budget: float, advanced: Callable[[float], object]
+    program: Program,
+    inputs: Inputs,
+    settings: Settings,
+    budget: float,
+    advanced: Callable[[float], object],
 ) -> Recording:
     """Profiled runs, then plain runs of the same session, whose time is the total."""
     checked = check_feeds(program.graph, inputs)
     tagged = TaggedProgram(program)
-    feeds = tagged.feeds(checked)
-    most_runs = min(MOST_RUNS, _MOST_EVENTS // (len(tagged.program.graph.nodes) + 1))
     with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
+        profiler = _Profiler(tagged.program, tagged.feeds(checked), settings, Path(folder))
         try:
-            session = onnxruntime.Session(tagged.program, None, options=_options(Path(folder)))
-            task = Task(lambda: session.run(feeds))
-            try:
-                is_whole = _repeat(task, most_runs, budget / 2, lambda share: advanced(share / 2))
-            finally:
-                trace_path = session.native.end_profiling()
+            trace = profiler.trace(budget / 2, lambda share: advanced(share / 2))
         except (BackendError, ExecutionError) as error:
             raise type(error)(tagged.untagged(str(error))) from None
-        trace = json.loads(Path(trace_path).read_text(encoding="utf-8", errors="replace"))
-        optimized = onnx.load(Path(folder, "optimized.onnx"), load_external_data=False).graph
-    plain = Sampler(task, budget / 2 if is_whole else 0.0)
+        optimized = onnx.load(profiler.graph_path, load_external_data=False).graph
+    notes = profiler.notes
+    is_whole = INTERRUPTED not in notes
+    plain = Sampler(Task(profiler.run), budget / 2 if is_whole else 0.0)
     try:
         for block in range(1, ROUNDS + 1 if is_whole else 2):
             plain.advance(block / ROUNDS)
@@ -56,112 +56,92 @@ def record_onnxruntime(
     except KeyboardInterrupt:
         if not plain.samples:
             raise
-        is_whole = False
-    reader = _TraceReader(tagged, optimized)
-    runs = list(reader.runs(trace))
-    if not runs:
-        raise BackendError(
-            "One run makes more events than ONNX Runtime's profiler can hold. "
-            "Profile it with fewer iterations of its loops."
-        )
-    folded = set(program.all_nodes()) - reader.computed
-    notes = [] if is_whole else [INTERRUPTED]
-    return Recording(runs[_WARM_UP_RUNS:] or runs[-1:], plain.measurement, folded, notes)
+        notes += [INTERRUPTED] * is_whole
+    units = Units(tagged, optimized, trace.facts, profiler.session.partitions())
+    runs = [events_of(*run, units) for run in trace.runs[_WARM_UP_RUNS:] or trace.runs[-1:]]
+    return Recording(runs, plain.measurement, set(program.all_nodes()) - units.computed, notes)
 
 
-def _options(folder: Path) -> Any:
-    options = onnxruntime.session_options()
-    options.enable_profiling = True
-    options.profile_file_prefix = str(folder / "profile")
-    options.optimized_model_filepath = str(folder / "optimized.onnx")
-    options.add_session_config_entry(
-        "session.optimized_model_external_initializers_file_name", "optimized.data"
-    )
-    return options
+class _Profiler:
+    """ONNX Runtime profiles a session from its start, and only once."""
 
+    session: onnxruntime.Session
 
-def _repeat(task: Task, most: int, budget: float, advanced: Callable[[float], object]) -> bool:
-    """Make the runs that ONNX Runtime times itself. False when they were interrupted."""
-    for _ in range(_WARM_UP_RUNS):
-        task.call()
-    start, count = clock(), 0
-    try:
-        while count < _FEWEST_RUNS or (count < most and clock() - start < budget):
-            task.call()
-            count += 1
-            advanced(min(1.0, (clock() - start) / budget) if budget else 0.0)
-    except KeyboardInterrupt:
-        return False
-    return True
+    def __init__(
+        self, program: Program, feeds: dict[str, Any], settings: Settings, folder: Path
+    ) -> None:
+        self._program, self._feeds, self._settings, self._folder = program, feeds, settings, folder
+        self.graph_path = folder / "optimized.onnx"
+        self.notes: list[str] = []
 
+    def run(self) -> None:
+        self.session.run(self._feeds)
 
-class _TraceReader:
-    def __init__(self, tagged: TaggedProgram, optimized: onnx.GraphProto) -> None:
-        self._tagged = tagged
-        self._order = {node: index for index, node in enumerate(tagged.program.graph.all_nodes())}
-        self._units: dict[str, Unit] = {}
-        self._unnamed: dict[str, list[Unit]] = defaultdict(list)
-        self._containers: set[Unit] = set()
-        self.computed: set[Node] = set()
-        units: dict[tuple[str, ...], Unit] = {}
-        for group in map_kernels(tagged, optimized):
-            units.update(dict.fromkeys(map(_identity, group.kernels), self._unit(group)))
-        for kernel in reversed(list(kernels_of(optimized))):
-            unit = units[_identity(kernel)]
-            if kernel.name:
-                self._units[kernel.name] = unit
-            else:
-                self._unnamed[kernel.op_type].append(unit)
-            if any(attribute.HasField("g") for attribute in kernel.attribute):
-                self._containers.add(unit)
+    def trace(self, budget: float, advanced: Callable[[float], object]) -> Trace:
+        nodes = self._program.graph.all_nodes()
+        calls = len(nodes) + 1
+        if any(is_op(node, "Loop", "Scan") for node in nodes):  # Only a run tells how long they go.
+            first = self._traced(self.run)
+            calls = len(first.runs[0][1])
+            if calls * (_WARM_UP_RUNS + _FEWEST_RUNS) > 2 * _MOST_EVENTS:
+                self.notes.append(_ONE_RUN.format(sum(bool(c.name) for c in first.runs[0][1])))
+                return first
+            del self.session
+        most = min(MOST_RUNS, _MOST_EVENTS // calls)
+        return self._traced(lambda: self._repeat(most, budget, advanced))
 
-    def runs(self, trace: _Trace) -> Iterator[list[Event]]:
-        """ONNX Runtime writes an event when it ends, so a run follows its kernels."""
-        records: _Trace = []
-        for record in trace:
-            if record["name"] == "model_run":
-                yield self._events(records, record["ts"])
-                records = []
-            elif record.get("cat") == "Node" and record["name"].endswith("_kernel_time"):
-                records.append(record)
+    def _traced(self, work: Callable[[], None]) -> Trace:
+        self.session = self._load()
+        try:
+            self.session.refuse_fallback()
+            work()
+        finally:
+            path = self.session.native.end_profiling()
+        with Path(path).open(encoding="utf-8", errors="replace") as lines:
+            trace = Trace(lines)
+        if not trace.runs:
+            raise BackendError(
+                "One run makes more events than ONNX Runtime's profiler can hold. "
+                "Profile it with fewer iterations of its loops."
+            )
+        return trace
 
-    def _events(self, records: _Trace, origin: int) -> list[Event]:
-        events: list[Event] = []
-        outermost: list[Event] = []
-        for record in records:
-            unit = self._unit_of(record)
-            start, seconds = (record["ts"] - origin) / 1e6, record["dur"] / 1e6
-            inside = 0.0
-            while unit in self._containers and outermost and outermost[-1].start >= start:
-                inside += outermost.pop().seconds
-            events.append(Event(unit, start, seconds, max(0.0, seconds - inside)))
-            outermost.append(events[-1])
-        return sorted(events, key=lambda event: (event.start, -event.seconds))
+    def _load(self) -> onnxruntime.Session:
+        settings = self._settings
+        if _COMPILED not in self.notes:
+            try:
+                return self._session(settings, profiles=True, saves_graph=True)
+            except BackendError as error:
+                if "compiled nodes" not in str(error):
+                    raise
+            self.notes.append(_COMPILED)
+            # Providers take their parts after the basic optimizations, which are the same for all.
+            level = "none" if settings.optimization == "none" else "basic"
+            before = dataclasses.replace(settings, providers=None, optimization=level)
+            self._session(before, profiles=False, saves_graph=True)
+        return self._session(settings, profiles=True, saves_graph=False)
 
-    def _unit_of(self, record: dict[str, Any]) -> Unit:
-        name, op = record["name"].removesuffix("_kernel_time"), record["args"]["op_name"]
-        if name not in self._units:
-            # An unnamed kernel goes by a number that is not saved, but they run in saved order.
-            unnamed = self._unnamed[op]
-            self._units[name] = unnamed.pop() if unnamed else Unit(name, op, (), ONNXRUNTIME)
-        return self._units[name]
+    def _session(
+        self, settings: Settings, *, profiles: bool, saves_graph: bool
+    ) -> onnxruntime.Session:
+        options = onnxruntime.session_options(settings)
+        options.enable_profiling = profiles
+        options.profile_file_prefix = str(self._folder / "profile")
+        if saves_graph:
+            options.optimized_model_filepath = str(self.graph_path)
+            options.add_session_config_entry(
+                "session.optimized_model_external_initializers_file_name", "optimized.data"
+            )
+        return onnxruntime.Session(self._program, None, settings, options)
 
-    def _unit(self, group: Group) -> Unit:
-        copies = sorted(group.members, key=self._order.__getitem__)
-        members = list(dict.fromkeys(map(self._tagged.original, copies)))
-        self.computed.update(members)
-        main = _main_kernel(group.kernels)
-        name = self._tagged.untagged(main.name or (copies[0].name if copies else main.op_type))
-        return Unit(name, main.op_type, members, ONNXRUNTIME, _is_view(main))
-
-
-def _main_kernel(kernels: Sequence[onnx.NodeProto]) -> onnx.NodeProto:
-    return next((k for k in kernels if not (k.op_type in _HELPERS or _is_view(k))), kernels[0])
-
-
-def _is_view(kernel: Any) -> bool:
-    return Trait.VIEW in traits_of(kernel)
-
-
-def _identity(kernel: onnx.NodeProto) -> tuple[str, ...]:
-    return kernel.name, *kernel.output
+    def _repeat(self, most: int, budget: float, advanced: Callable[[float], object]) -> None:
+        for _ in range(_WARM_UP_RUNS):
+            self.run()
+        start, count = clock(), 0
+        try:
+            while count < _FEWEST_RUNS or (count < most and clock() - start < budget):
+                self.run()
+                count += 1
+                advanced(min(1.0, (clock() - start) / budget) if budget else 0.0)
+        except KeyboardInterrupt:
+            self.notes.append(INTERRUPTED)
