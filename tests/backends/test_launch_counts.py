@@ -1,6 +1,6 @@
 """Counts of what the real CuPy asks of a driver that runs nothing. They are no results of a GPU.
 
-Each `count_` function runs in the process that has that driver.
+`dry` calls a function in the process that has that driver.
 """
 
 import functools
@@ -75,6 +75,15 @@ def test_an_operator_in_half_precision_is_one_launch(op_type, shapes, dtype, dry
 def test_where_keeps_bfloat16(dry):
     x = np.ones(2, ml_dtypes.bfloat16)
     assert dry(count_one_node, "Where", [[True, False], x, x])[1] == x.dtype
+
+
+def feed_the_cpu_from_the_device(x):
+    model = wb.parse("g (bfloat16[2] x) => (y) { y = Neg(x) }")
+    return model.run(cupy.asarray(x))["y"].tolist()
+
+
+def test_bfloat16_on_the_device_can_be_fed_to_the_cpu(dry):
+    assert dry(feed_the_cpu_from_the_device, np.array([1, 2], ml_dtypes.bfloat16)) == [-1, -2]
 
 
 def count_summary_on_the_second_device():

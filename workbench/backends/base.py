@@ -42,7 +42,8 @@ class Backend:
     def as_array(self, data: Any) -> Array:
         """A caller's input as an array, on whichever side it already is."""
         if hasattr(data, "__cuda_array_interface__"):
-            return np.from_dlpack(data, device="cpu")
+            # CuPy's own method knows bfloat16, which NumPy does not take through DLPack.
+            return data.get() if hasattr(data, "get") else np.from_dlpack(data, device="cpu")
         if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
             return np.from_dlpack(data)
         return np.asarray(data)
