@@ -6,15 +6,37 @@ Users get plain symbols, so that `formula.subs("batch", 1)` works.
 
 import functools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import sympy
 
+from workbench.errors import WorkbenchError
 from workbench.ops.machinery import Size
+from workbench.support import shorten
 
-_remember = functools.lru_cache(maxsize=8192)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _explained(function: _Function) -> _Function:
+    """At a node, such an error only leaves its shape unknown."""
+
+    @functools.wraps(function)
+    def explained(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except (sympy.polys.BasePolynomialError, NotImplementedError, ValueError) as error:
+            raise WorkbenchError(
+                f"SymPy failed on a formula for the sizes ({shorten(str(error), 80)}). "
+                "Give the dimensions numbers with dims=."
+            ) from error
+
+    return cast(_Function, explained)
+
+
+def _remember(function: _Function) -> _Function:
+    return cast(_Function, functools.lru_cache(maxsize=8192)(_explained(function)))
 
 
 def symbol(name: str) -> Size:
@@ -54,7 +76,7 @@ def is_nonnegative(formula: Size) -> bool:
     if formula.is_number or not formula.is_polynomial():
         return bool(formula.is_nonnegative)
     # Counting each symbol from 0 instead of 1 shows the sign of such as m*n - n.
-    polynomial = sympy.Poly(formula)
+    polynomial = sympy.Poly(formula, *formula.free_symbols)  # They may all cancel.
     return bool(min(polynomial.shift_list([1] * len(polynomial.gens)).coeffs()) >= 0)
 
 
@@ -91,10 +113,12 @@ def truncate(formula: Size) -> Size:
     return normal(sympy.floor(sympy.Max(formula, 0)) - sympy.floor(sympy.Max(-formula, 0)))
 
 
+@_explained
 def total(terms: Iterable[Size]) -> Size:
     return normal(sympy.Add(*(count * term for term, count in Counter(terms).items())))
 
 
+@_explained
 def largest(candidates: Iterable[Size]) -> Size:
     """The maximum of many polynomials, without those that another one always reaches."""
     kept: dict[Size, dict[Any, Any]] = {}
