@@ -14,7 +14,7 @@ import sympy
 
 from workbench.errors import WorkbenchError
 from workbench.ops.machinery import Size
-from workbench.support import shorten
+from workbench.support.text import shorten
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
