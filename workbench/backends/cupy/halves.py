@@ -15,7 +15,7 @@ from workbench.ops import binary, pooling, reductions, unary
 from workbench.ops.machinery import Array, Ints, Kernel, Namespace, normalize_axis
 from workbench.ops.routines import broadcast_shape
 
-_UFUNCS = {
+_UFUNCS: dict[Kernel, str] = {
     binary.add: "add",
     binary.subtract: "subtract",
     binary.multiply: "multiply",
