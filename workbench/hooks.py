@@ -14,11 +14,10 @@ if TYPE_CHECKING:  # For annotations, such as `hooks.Figure`.
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from workbench.widgets.comparison import ComparisonView
-    from workbench.widgets.debugger import DebuggerView
-    from workbench.widgets.explorer import Explorer
-    from workbench.widgets.profile import ProfileView
     from workbench.widgets.timings import TimingsChart
+    from workbench.widgets.view import View
+
+    ComparisonView = DebuggerView = ProfileView = View
 
 
 def selection() -> ModuleType:

@@ -213,8 +213,8 @@ class Model:
 
     # Looking
 
-    def show(self, color: Any = "family", **options: Any) -> hooks.Explorer:
-        """The explorer, a live widget.
+    def show(self, color: Any = "family", **options: Any) -> hooks.View:
+        """The live view, to which `add` brings the results of other tools.
 
             model.show(color="flops", dims={"batch_size": 1})
 
@@ -224,10 +224,10 @@ class Model:
         `shape_arithmetic` to show those nodes too, `panel=False` to hide the side panel, and
         `height` in pixels.
         """
-        explorer: hooks.Explorer = hooks.widgets("explorer").Explorer(
-            self.program, color, **options
+        view: hooks.View = hooks.widgets("view").View(
+            self.program, color=color, sampler=self.sample_inputs, **options
         )
-        return explorer
+        return view
 
     def to_svg(self, color: Any = "family", **options: Any) -> str:
         """The picture that `show` opens with, given the same options, as SVG text."""

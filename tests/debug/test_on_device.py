@@ -54,7 +54,7 @@ def test_an_overflow_is_found_and_shown(device):
     finding = model.find_nan(model.sample_inputs(), backend=device)
     assert finding.path == "/softmax/Exp"
     assert "1 Inf" in finding._repr_html_()
-    assert finding.show()._panel._content["cards"][0]["figures"]["Inf"] == "1"
+    assert finding.show()._front.inspector._content["cards"][0]["figures"]["Inf"] == "1"
 
 
 def test_find_nan_waits_once_a_node_however_large_the_values(device):

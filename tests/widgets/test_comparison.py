@@ -29,12 +29,12 @@ def view():
 def test_it_opens_on_the_worst_node_with_its_tensors(view):
     assert view.selected == view.explorer.selected == view.ranking.selected == "/layer2/MatMul"
     assert roles(view) == ["reference", "other", "difference", "local difference"]
-    assert "image/svg+xml" in view._repr_mimebundle_()
+    assert "image/svg+xml" in view._repr_mimebundle_()[0]
 
 
 def test_a_layer_shows_its_worst_node_and_an_input_nothing(view):
     view.selected = "/layer1"
-    assert "/layer1/MatMul" in view.tensors._content["heading"]
+    assert "/layer1/MatMul" in view._selection["answers"]["Error"][1]
     assert roles(view) == ["reference", "other", "difference"]
     view.explorer.selected = "x"
     assert (view.selected, roles(view)) == ("x", [])
@@ -47,13 +47,13 @@ def test_tensors_of_different_shapes_are_shown_without_a_difference():
     other = chain("y = Concat<axis=0>(x, x)", "float[M] y")
     view = wb.compare(chain("y = Neg(x)"), other, {"x": [1.0, 2.0]}).show()
     assert roles(view) == ["reference", "other"]
-    assert "float32[2] against float32[4]" in view.tensors._content["heading"]
+    assert "float32[2] against float32[4]" in view._selection["answers"]["Error"][1]
 
 
 def test_the_list_the_chart_and_the_graph_select_in_a_browser(lab):
     notebook = lab.run([SETUP], height=1300)
     output = notebook.output(0)
-    heading, rows = output.locator(".wb-tensors-heading"), output.locator(".wb-ranked-row")
+    heading, rows = output.locator(".wb-words"), output.locator(".wb-ranked-row")
     expect(output).to_contain_text("The models differ, first at Conv '/conv1/Conv'")
     expect(heading).to_contain_text("/conv2/Conv")
 
@@ -65,13 +65,14 @@ def test_the_list_the_chart_and_the_graph_select_in_a_browser(lab):
     expect(rows.nth(0)).to_have_attribute("aria-pressed", "true")
     expect(heading).to_contain_text("/conv2/Conv")
 
-    output.locator(".wb-explorer svg").get_by_text("Relu", exact=True).last.click(force=True)
+    output.get_by_role("button", name="Fit").click()
+    output.locator(".wb-canvas").get_by_text("Relu", exact=True).last.click(force=True)
     expect(heading).to_contain_text("/conv2/Relu")
     output.locator("[data-role='difference'] .wb-numbers button").first.click()
     expect(output.locator(".wb-sum")).to_contain_text("difference[")
 
     output.get_by_role("button", name="Layers").click()
-    expect(rows.nth(0)).to_have_attribute("title", "/conv2")
+    expect(rows.nth(1)).to_have_attribute("title", "/conv2")
     output.get_by_role("button", name="Structure").click()
     expect(output.locator(".wb-ranked-list")).to_contain_text("weight changed")
     assert notebook.errors == []

@@ -1,14 +1,16 @@
-"""The Python side of the debugger's view and of the tensor inspector."""
+"""The Python side of the debugger's panel."""
 
-import base64
-import json
+import gc
+import weakref
 
 import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.widgets import debugger as debugger_module
-from workbench.widgets.tensors import TensorPanel
+from tests.support.browser import ask, words
+from tests.support.pictures import Drawn, stack
+from workbench.errors import ExecutionError
+from workbench.widgets.panels import debugger as debugger_module
 
 PRODUCT = """g (float[2,2] x) => (y) <float[2,2] w = {5, 6, 7, 8}> {
     [product] p = MatMul(x, w)
@@ -17,21 +19,17 @@ PRODUCT = """g (float[2,2] x) => (y) <float[2,2] w = {5, 6, 7, 8}> {
 }"""
 
 
-def ask(widget, action, **arguments):
-    replies = []
-    widget.send = replies.append
-    widget._handle_custom_msg({"id": 1, "action": action, "arguments": arguments}, [])
-    return replies.pop()["result"]
-
-
 def use_card(panel, action, card, **arguments):
     ask(panel, action, version=panel._content["version"], card=card, **arguments)
     return panel._content
 
 
-def levels(card):
-    codes = np.frombuffer(base64.b64decode(card["map"]["levels"]), np.uint8)
-    return codes.reshape(card["map"]["size"])
+def heading(view):
+    return words(view._front.inspector._content["heading"])
+
+
+def cards(view):
+    return [(card["role"], card["name"]) for card in view._front.inspector._content["cards"]]
 
 
 @pytest.fixture
@@ -40,7 +38,7 @@ def view():
 
 
 def test_the_inspector_shows_the_next_steps_outputs_without_moving(view):
-    output, x, w = view._panel._content["cards"]
+    output, x, w = view._front.inspector._content["cards"]
     assert view.debugger.position == 0
     assert [card["role"] for card in (output, x, w)] == ["output", "input", "weight"]
     assert output["numbers"] == [["19", "22"], ["-13", "-14"]]
@@ -50,7 +48,7 @@ def test_the_inspector_shows_the_next_steps_outputs_without_moving(view):
 
 
 def test_picking_an_output_marks_its_sources_and_works_the_sum(view):
-    content = use_card(view._panel, "pick", 0, row=0, column=1)
+    content = use_card(view._front.inspector, "pick", 0, row=0, column=1)
     assert content["remark"] == "p[0,1] = 1 × 6 + 2 × 8 = 22"
     marked = [card["marked"] for card in content["cards"]]
     assert marked == [[(0, 1)], [(0, 0), (0, 1)], [(0, 1), (1, 1)]]
@@ -58,11 +56,11 @@ def test_picking_an_output_marks_its_sources_and_works_the_sum(view):
 
 def test_python_and_the_browser_move_the_same_debugger(view):
     view.debugger.step()
-    assert view._controls.state["position"] == 1
-    assert view._panel._content["cards"][0]["figures"]["NaN"] == "2"
-    ask(view._controls, "move", name="step", count=2)
+    assert view._front.transport.state["position"] == 1
+    assert view._front.inspector._content["cards"][0]["figures"]["NaN"] == "2"
+    ask(view._front.transport, "move", name="step", count=2)
     assert view.debugger.done
-    assert "ended" in view._panel._content["heading"]
+    assert "ended" in view._front.inspector._content["heading"]
 
 
 def test_a_flood_of_steps_in_a_cell_is_drawn_when_the_cell_ends(view, monkeypatch):
@@ -75,49 +73,53 @@ def test_a_flood_of_steps_in_a_cell_is_drawn_when_the_cell_ends(view, monkeypatc
     view._quiet_until = np.inf
     view.debugger.step()
     view.debugger.step()
-    assert view._controls.state["position"] == 0
+    assert view._front.transport.state["position"] == 0
     Shell.events.trigger("post_execute")
-    assert view._controls.state["position"] == 2
+    assert view._front.transport.state["position"] == 2
 
 
 def test_playing_and_continuing_stop_at_a_breakpoint_on_the_selection(view):
-    view._explorer.selected = "negate"
-    ask(view._controls, "toggle_breakpoint")
-    assert [ask(view._controls, "advance", is_playing=True) for _ in range(2)] == [True, False]
-    ask(view._controls, "goto", position=0)
-    while ask(view._controls, "advance", is_playing=False):
+    view.selected = "negate"
+    ask(view._front.transport, "toggle_breakpoint")
+    assert [ask(view._front.transport, "advance", is_playing=True) for _ in range(2)] == [
+        True,
+        False,
+    ]
+    ask(view._front.transport, "goto", position=0)
+    while ask(view._front.transport, "advance", is_playing=False):
         pass
     assert view.debugger.path == "negate"
-    assert "Breakpoint" in view._panel._content["heading"]
-    ask(view._controls, "toggle_breakpoint")
+    assert "Breakpoint" in view._front.inspector._content["heading"]
+    ask(view._front.transport, "toggle_breakpoint")
     assert view.debugger.breakpoints == []
 
 
 def test_selecting_a_node_that_has_run_shows_its_tensors(view):
     view.debugger.finish()
-    view._explorer.selected = "product"
-    assert view._panel._content["cards"][0]["name"] == "p"
+    view.selected = "product"
+    assert view._front.inspector._content["cards"][0]["name"] == "p"
     assert view.debugger.done
 
 
 def test_a_failure_is_shown_with_the_inputs_of_its_node():
     model = wb.parse("g (int64[1] i) => (y) <float[2] t = {5, 6}> { j = Neg(i) y = Gather(t, j) }")
     view = model.debug([-7]).show()
-    ask(view._controls, "move", name="finish")
-    assert "out of range" in view._panel._content["heading"]
-    assert view._panel._content["cards"][1]["numbers"] == [["7"]]
+    ask(view._front.transport, "move", name="finish")
+    assert "out of range" in view._front.inspector._content["heading"]
+    assert view._front.inspector._content["cards"][1]["numbers"] == [["7"]]
 
 
 def test_the_slider_may_overshoot_a_loop_whose_length_is_not_known():
     view = wb.example("loop").debug([4.0]).show()
-    ask(view._controls, "goto", position=500)
-    assert (view.debugger.done, view._controls.error) == (True, "")
+    ask(view._front.transport, "goto", position=500)
+    assert (view.debugger.done, view._front.transport.error) == (True, "")
 
 
 def test_a_closed_view_stops_following(view):
+    debugger, transport = view.debugger, view._front.transport
     view.close()
-    view.debugger.step()
-    assert view._controls.state["position"] == 0
+    debugger.step()
+    assert transport.state["position"] == 0
 
 
 def test_names_stay_text_in_every_display():
@@ -126,51 +128,129 @@ def test_names_stay_text_in_every_display():
     graph.add_output(graph.add_node("Log", [x], name=name, outputs=[name + "!"]).outputs[0])
     finding = wb.Model(graph).find_nan([-1])
     view = finding.show()
-    displays = [finding._repr_html_(), view._repr_mimebundle_()["text/html"]]
-    for markup in [*displays, view._panel._content["heading"]]:
-        assert "<img" not in markup
+    displays = [finding._repr_html_(), view._repr_mimebundle_()[0]["text/html"]]
+    for markup in [*displays, view._front.inspector._content["heading"]]:
+        assert "<img src=x" not in markup
         assert "&lt;img" in markup
 
 
-def test_a_large_tensor_is_sent_small_and_keeps_its_lone_nan_and_outlier():
-    x = np.ones((2, 1000, 2000), np.float32)
-    x[1, 999, 5], x[1, 500, 1999] = np.nan, -50
-    panel = TensorPanel()
-    panel.inspect([("input", "x", x)])
-    content = use_card(panel, "turn", 0, rows=1, columns=2, index=[1, 0, 0])
-    assert len(json.dumps(content, allow_nan=False)) < 20_000
-    cells = levels(content["cards"][0])
-    (nan,), (outlier,) = np.argwhere(cells == 255).tolist(), np.argwhere(cells == 0).tolist()
-    picks = [use_card(panel, "pick", 0, row=r, column=c)["remark"] for r, c in (nan, outlier)]
-    assert picks == ["x[1,999,5] = NaN", "x[1,500,1999] = -50"]
+def test_a_later_node_says_so_and_its_button_runs_through_it(view):
+    view.selected = "root"
+    assert (heading(view), cards(view)) == ("Not run yet Sqrt root Run through it", [])
+    ask(view, "tell_panel", action="run_through")
+    assert view.debugger.position == 2
+    assert cards(view) == [("output", "r"), ("input", "p")]
 
 
-def test_any_two_axes_can_be_the_rows_and_columns():
-    x, panel = np.arange(24).reshape(2, 3, 4), TensorPanel()
-    panel.inspect([("input", "x", x)])
-    (card,) = use_card(panel, "turn", 0, rows=2, columns=0, index=[0, 1, 0])["cards"]
-    assert card["numbers"] == x[:, 1].T.astype(str).tolist()
-    use_card(panel, "turn", 0, rows=2, columns=2, index=[0, 0, 0])
-    assert "two axes" in panel.error
+def test_an_input_and_an_output_show_themselves(view):
+    view.selected = "x"
+    assert cards(view) == [("input", "x")]
+    view.selected = "y"
+    assert heading(view).startswith("Not run yet")
+    ask(view, "tell_panel", action="run_through")
+    assert cards(view) == [("output", "y")]
 
 
-def test_linked_tensors_turn_and_are_picked_together():
-    x, panel = np.arange(8).reshape(2, 2, 2), TensorPanel(linked=True)
-    panel.inspect([("left", "x", x), ("right", "x", -x)])
-    use_card(panel, "turn", 0, rows=1, columns=2, index=[1, 0, 0])
-    remark = use_card(panel, "pick", 1, row=0, column=1)["remark"]
-    assert remark == "left[1,0,1] = 5 · right[1,0,1] = -5"
+def test_a_layer_shows_what_enters_and_leaves_it():
+    model = stack()
+    view = model.debug(model.sample_inputs()).show()
+    piece = model.extract("/body/block.1")
+    view.selected = "/body/block.1"
+    assert (heading(view).startswith("Not run yet"), cards(view)) == (True, [])
+    ask(view, "tell_panel", action="run_through")
+    assert heading(view) == "Has run Layer /body/block.1"
+    assert cards(view) == [("output", *piece.output_names), ("input", *piece.input_names)]
 
 
-def test_values_that_are_no_plain_tensors_are_shown():
-    panel = TensorPanel()
-    values = [[np.array(True)], None, np.zeros((0, 3)), np.array(["a", "b"], object), {"k": 1.0}]
-    panel.inspect([("input", "v", value) for value in values])
-    assert [(card["type"], card.get("numbers")) for card in panel._content["cards"]] == [
-        ("sequence<bool[...]>", None),
-        ("bool[]", [["True"]]),
-        ("nothing", None),
-        ("float64[0,3]", None),
-        ("string[2]", [["'a'", "'b'"]]),
-        ("map<?, ?>", None),
-    ]
+def test_a_branch_that_was_not_taken_offers_no_button():
+    model = wb.parse("""g (bool c, float[1] x) => (float[1] y) { y = If(c) <
+        then_branch = a () => (float[1] p) { [taken] p = Neg(x) },
+        else_branch = b () => (float[1] q) { [other] q = Abs(x) }> }""")
+    view = model.debug({"c": True, "x": [1.0]}).show()
+    view.selected = "other"
+    ask(view, "tell_panel", action="run_through")
+    assert heading(view) == "Does not run with these inputs Abs other"
+
+
+def test_an_assigned_value_shows_its_new_data_everywhere(view):
+    view.debugger.step()
+    view.selected = "product"
+    view.debugger["p"] = 4
+    card = view._front.inspector._content["cards"][0]
+    assert (card["role"], card["numbers"]) == ("assigned", [["4", "4"], ["4", "4"]])
+    assert view.debugger.explain("p", (0, 1)).text == "p[0,1] = 4, as assigned at step 1"
+    view.debugger.undo()
+    assert view.debugger.explain("p", (0, 1)).text.endswith("= 22")
+
+
+def test_the_selected_node_answers_every_click(view):
+    view.debugger.step()
+    product = Drawn(view._scene["svg"]).box("product").id
+    ask(view, "select", target=product)
+    ask(view._front.transport, "toggle_breakpoint")
+    assert cards(view)[0] == ("output", "p")
+    view.debugger.step()
+    assert cards(view)[0] == ("output", "y")
+    ask(view, "select", target=product)
+    assert cards(view)[0] == ("output", "p")
+
+
+def test_a_failed_step_is_told_from_a_healthy_one():
+    model = wb.parse("g (int64[1] i) => (y) <float[2] t = {5, 6}> { y = Gather(t, i) }")
+    debugger = model.debug([7])
+    view = debugger.show()
+    assert heading(view).startswith("Will fail")
+    with pytest.raises(ExecutionError):
+        debugger.step()
+    assert heading(view).startswith("Failed")
+    assert "out of range" in repr(debugger)
+    assert "out of range" in debugger._repr_html_()
+    debugger["i"] = [1]
+    assert (heading(view)[:4], "fail" in repr(debugger)) == ("Next", False)
+
+
+def test_a_loop_shows_its_iteration_and_what_it_carries():
+    debugger = wb.parse("""g (float[1] x) => (float[1] y) <int64 n = {9}, bool go = {1}> {
+        [loop] y = Loop(n, go, x) <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] s) {
+            d = Identity(c)  [double] s = Add(a, a) }> }""").debug([1.0])
+    view = debugger.show()
+
+    def carried():
+        found = view._front.inspector._content["cards"]
+        return [card["numbers"] for card in found if card["role"] == "carried"]
+
+    debugger.run_to("loop[3]/double")
+    assert (view._front.transport.state["place"], carried()) == ("iteration 3 of loop", [[["8"]]])
+    debugger.step()
+    assert view._front.transport.state["place"] == "after iteration 3 of loop"
+    assert carried() == [[["16"]]]
+
+
+def test_the_sliders_thumb_never_moves_back_in_a_loop():
+    view, shares = wb.example("loop").debug([4.0]).show(), []
+    while not view.debugger.done:
+        view.debugger.step()
+        state = view._front.transport.state
+        shares.append(state["position"] / state["extent"])
+    assert (shares, shares[-1]) == (sorted(set(shares)), 1)
+
+
+def test_old_views_let_their_debuggers_go_and_make_them_again():
+    model, views, debuggers = wb.parse(PRODUCT), [], []
+    for number in range(3):
+        views.append(model.debug([[1, 2], [3, 4]]).show())
+        views[-1].debugger.step()
+        views[-1].debugger["p"] = number**2
+        views[-1].debugger.add_breakpoint("negate")
+        debuggers.append(weakref.ref(views[-1].debugger))
+    gc.collect()
+    assert [each() is not None for each in debuggers] == [False, False, True]
+    ask(views[1]._front.transport, "advance", is_playing=False)
+    assert (views[1].debugger.path, views[1].debugger["r"].max()) == ("negate", 1)
+
+
+def test_a_debugger_that_the_user_keeps_stays_the_same(view):
+    kept = view.debugger
+    wb.parse(PRODUCT).debug([[1, 2], [3, 4]]).show()
+    kept.step()
+    assert (view.debugger, view._front.transport.state["position"]) == (kept, 1)

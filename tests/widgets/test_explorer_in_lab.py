@@ -123,7 +123,7 @@ def test_full_screen_fills_the_screen(notebook, view):
     view.get_by_role("button", name="Full screen").click()
     expect(notebook.page.locator(":fullscreen .wb-window")).to_have_css("height", "1000px")
     view.get_by_role("button", name="Full screen").click()
-    expect(view.locator(".wb-window")).to_have_css("height", "640px")
+    expect(view.locator(".wb-window")).to_have_css("height", "540px")
 
 
 @pytest.mark.usefixtures("view")

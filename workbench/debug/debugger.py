@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from workbench import hooks
 from workbench.backends import Backend
 from workbench.debug.checkpoints import Checkpoint
 from workbench.debug.explain.derivation import Derivation, derive
+from workbench.debug.explain.derivation import _checked_index as checked_index
 from workbench.debug.stepper import Stepper
 from workbench.debug.subject import Subject, private_copy
 from workbench.debug.timeline import Assignment, Timeline
 from workbench.debug.values import find_instance, make_assignment, read_instance
 from workbench.errors import InputError, KernelError, UnknownNameError, WorkbenchWarning, listing
 from workbench.ir import Program, Value, map_arrays
+from workbench.ir.types import format_shape
 from workbench.ops.machinery import Array
 from workbench.runtime.handover import hand_over
 from workbench.runtime.inputs import Inputs
-from workbench.support import parse_bytes
+from workbench.support import format_element, parse_bytes
+
+_BOOKMARKED = ("_subject", "_undo", "_breakpoints", "_skips", "_arrival", "_entered")
 
 
 class Debugger(Stepper):
@@ -150,7 +154,14 @@ class Debugger(Stepper):
             raise InputError(f"No node computes {value.name!r}, so there is nothing to explain.")
         with self.timeline.lock:
             operation = self.timeline.operation(birth)
-        return derive(operation, value, index, self._subject.backend)
+            assignment = self.timeline.assignment_to(value, birth)
+        if assignment is None:
+            return derive(operation, value, index, self._subject.backend)
+        at = checked_index(value.name, assignment.data, index)
+        element = format_element(self.read(name)[at])
+        text = f"{value.name}{format_shape(at) if at else ''} = {element}"
+        sources = ((),) * len(operation.inputs)
+        return Derivation(f"{text}, as assigned at step {assignment.position}", sources)
 
     # History
 
@@ -184,16 +195,40 @@ class Debugger(Stepper):
 
     # Looking
 
-    def show(self, *, height: int = 560) -> hooks.DebuggerView:
-        """The live widget. It follows what is done from Python, and the other way round."""
-        view: hooks.DebuggerView = hooks.widgets("debugger").DebuggerView(self, height=height)
+    def show(self, **options: Any) -> hooks.View:
+        """The live view. It follows what is done from Python, and the other way round.
+
+        It takes the options of `Model.show`.
+        """
+        view: hooks.View = hooks.widgets("view").show(self, **options)
         return view
+
+    def bookmark(self) -> _Bookmark:
+        """For views: all that makes this debugger again, without its history."""
+        state = {name: getattr(self, name) for name in _BOOKMARKED}
+        timeline = self.timeline
+        return _Bookmark(timeline.checkpoints.budget, timeline.assignments, self.position, state)
 
     def __repr__(self) -> str:
         total = "" if self.length is None else f" of {self.length:,}"
         step = self.timeline.next_step
         place = f"before {step.node.op_type} {self.path!r}" if step else "at the end"
-        return f"<Debugger at step {self.position:,}{total}, {place}>"
+        failure = f", which failed: {self.timeline.failure}" if self.timeline.failure else ""
+        return f"<Debugger at step {self.position:,}{total}, {place}{failure}>"
 
     def _repr_html_(self) -> str:
         return str(hooks.render("debug.card").debugger_html(self))
+
+
+class _Bookmark(NamedTuple):
+    budget: int
+    assignments: tuple[Assignment, ...]
+    position: int
+    state: dict[str, Any]
+
+    def open(self) -> Debugger:
+        debugger = Debugger._of(self.state["_subject"], self.budget)
+        debugger.timeline.reassign(self.assignments, 0)
+        debugger.timeline.seek(self.position)
+        vars(debugger).update(self.state)
+        return debugger

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Self
 from weakref import WeakMethod
 
@@ -230,6 +230,25 @@ class Stepper:
     def watch(self, moved: Callable[[], None]) -> None:
         """Call a bound method after every move, for as long as its object lives."""
         self._watchers.append(WeakMethod(moved))
+
+    def may_run(self, nodes: Collection[Node]) -> bool:
+        """Whether any path through the rest of the run leads to one of the timeline's nodes."""
+        return Target("", frozenset(nodes)).may_come(self.timeline.execution)
+
+    def run_through(self, nodes: Sequence[Node]) -> None:
+        """Run until the last of the timeline's `nodes` that can run has, or to a breakpoint."""
+        journal, minor = self.timeline.journal, shape_arithmetic(self._subject.program)
+        rest = [node for node in nodes if node not in minor] or nodes
+        outermost = [node for node in rest if node.graph is rest[0].graph]
+
+        def has_run() -> bool:
+            entry = journal.entries[self.position - 1]
+            if entry.step.control is None or entry.entered:
+                return entry.step.node is outermost[-1] and not entry.entered
+            return entry.step.node is outermost[-1] or not self.may_run(rest)
+
+        with self._moving():
+            self._run(has_run)
 
     def skipped_nodes(self) -> Collection[Node]:
         return shape_arithmetic(self._subject.program) if self._skips else ()

@@ -84,6 +84,7 @@ class Timeline:
         self.length = len(plan.steps) if self._is_straight else None  # None until the end is seen
         self._cursor: _Cursor | None = None
         self._noted = 0  # the steps whose weights the subject has been told of
+        self._failures: dict[int, str] = {}
 
     @property
     def execution(self) -> Execution:
@@ -98,6 +99,11 @@ class Timeline:
     def scope(self) -> str:
         """The path of the next step up to its label, such as 'loop[3]/'."""
         return self._current().scope
+
+    @property
+    def failure(self) -> str | None:
+        """Why the next step failed, if it has been tried."""
+        return self._failures.get(self.position)
 
     def seek(self, position: int) -> None:
         """Go to a position, or to the end if that comes first."""
@@ -118,6 +124,7 @@ class Timeline:
             self.journal.truncate(known)
             self.checkpoints.forget_from(known + 1)
             if isinstance(error, ExecutionError):
+                self._failures[self.position] = error.reason
                 advice = "The debugger rests just before it, with its inputs there to read."
                 raise ExecutionError(error.reason, advice) from error.__cause__
             raise
@@ -126,6 +133,7 @@ class Timeline:
     def reassign(self, assignments: tuple[Assignment, ...], changed_from: int) -> None:
         """Change the assignments, and forget all that followed from the old ones."""
         self.assignments = assignments
+        self._failures.clear()
         self.checkpoints.forget_from(changed_from)
         self.journal.truncate(changed_from)
         self._noted = min(self._noted, changed_from)
@@ -141,15 +149,21 @@ class Timeline:
             for frame in self.execution.frames:
                 if value in frame.values:
                     return frame.values[value]
-        for position, assigned, data in reversed(self.assignments):
-            is_past = assigned is value and position <= self.position
-            if is_past and self.journal.birth(value, position) == birth:
-                return data
+        if assignment := self.assignment_to(value, birth):
+            return assignment.data
         cursor = self._replayed(birth)
         outputs = self._advance(cursor, birth)
         if outputs is None:
             return cursor.execution.frames[-1].values[value]
         return outputs[self.journal.entries[birth].step.outputs.index(value)]
+
+    def assignment_to(self, value: Value, birth: int | None) -> Assignment | None:
+        """The latest one in force that replaced what step `birth` gave the value."""
+        for assignment in reversed(self.assignments):
+            is_past = assignment.value is value and assignment.position <= self.position
+            if is_past and self.journal.birth(value, assignment.position) == birth:
+                return assignment
+        return None
 
     def operation(self, position: int) -> Operation:
         """Try the step at a position that has been reached, without moving."""

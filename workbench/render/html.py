@@ -5,6 +5,7 @@ Every function escapes the text that it is given, unless that is `Html` already.
     card("Profile", facts({"Total": "1.2 ms"}), table(["Node", "Time"], rows, numeric=[1]))
 """
 
+import base64
 import functools
 import html
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -84,6 +85,19 @@ def ranked_table(cells: Cells, shares: Sequence[float]) -> Html:
         return table(cells.header, rows, cells.numeric)
     rows = [[row[0], bar(share), *row[1:]] for row, share in zip(rows, shares, strict=False)]
     return table([cells.header[0], "", *cells.header[1:]], rows, [n + 1 for n in cells.numeric])
+
+
+def image(svg: str) -> Html:
+    """An SVG document as an image on white, which even an untrusted notebook shows."""
+    source = base64.b64encode(svg.encode(errors="replace")).decode()
+    style = "max-width:100%;background-color:#fff"
+    return Html(f'<img alt="Picture" style="{style}" src="data:image/svg+xml;base64,{source}">')
+
+
+def picture(svg: str) -> Html:
+    """An SVG document that follows the theme. Where a notebook drops styles and SVG, an image."""
+    inline = tag("div", Html(svg), class_="wb-inline", style="display:none")
+    return join([inline, tag("div", image(svg), class_="wb-image")])
 
 
 def card(title: object, *parts: object) -> Html:

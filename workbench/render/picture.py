@@ -141,8 +141,9 @@ class Picture:
             self._drawn = self._view(), drawing
         return self._drawn[1]
 
-    def paint(self) -> Paint:
-        diagram = self.drawing().diagram
+    def paint(self, diagram: folding.Diagram | None = None) -> Paint:
+        """The colours of this view, or of another diagram of the same outline."""
+        diagram = diagram or self.drawing().diagram
         if self.overlay is None:
             return FamilyPaint(self.program, diagram)
         return HeatPaint(self.overlay, self.totals(), diagram)

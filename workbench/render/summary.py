@@ -7,7 +7,7 @@ from workbench.ir import Program, Value, required_inputs
 from workbench.ir.validation import find_faults
 from workbench.render.diagram.captions import format_type
 from workbench.render.diagram.sizes import Sizes
-from workbench.render.html import Html, card, code, facts, note, table, tag
+from workbench.render.html import Html, card, code, facts, note, picture, table, tag
 from workbench.render.picture import Picture
 from workbench.support import printable
 
@@ -18,8 +18,8 @@ def model_html(program: Program) -> Html:
     """A summary that needs no kernel to be shown. Without Graphviz it has no picture."""
     sizes = Sizes(program)
     try:
-        picture = Picture(program)
-        sizes, figure = picture.sizes, picture.to_svg()
+        drawn = Picture(program)
+        sizes, figure = drawn.sizes, picture(drawn.to_svg())
     except BackendError as error:
         figure = note(error)
     graph = program.graph

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+from workbench import hooks
 from workbench.errors import LoadError
 from workbench.io.atomic import as_path, write_whole
 
@@ -32,8 +33,11 @@ class Saved(ABC):
     def to_csv(self) -> str: ...
 
     def save(self, path: PathLike) -> None:
-        """Write CSV to a name that ends in .csv, and JSON to any other."""
-        if as_path(path).suffix.lower() == ".csv":
+        """Write CSV to a name that ends in .csv, a page to .html, and JSON to any other."""
+        suffix = as_path(path).suffix.lower()
+        if suffix == ".html":
+            hooks.widgets("view").save(self, path)
+        elif suffix == ".csv":
             write_whole(path, self.to_csv().encode(errors="replace"))
         else:
             write_json(path, self.to_dict())

@@ -1,16 +1,17 @@
-"""The explorer: a model's graph in the notebook, folded to its layers."""
+"""The graph of the view: what is open, selected and painted, and the search."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 import traitlets
+from IPython.core.getipython import get_ipython
 
 from workbench.errors import InputError
-from workbench.ir import Node, Program
-from workbench.render.diagram import search, svg
-from workbench.render.diagram.details import Details
+from workbench.ir import Node, Program, Value
+from workbench.render.diagram import search
 from workbench.render.diagram.marks import Marks
 from workbench.render.diagram.paint import COSTS
 from workbench.render.diagram.parts import Part
@@ -18,31 +19,22 @@ from workbench.render.diagram.selection import Selection, Target
 from workbench.render.picture import Picture
 from workbench.structure import names_in
 from workbench.support import printable
-from workbench.widgets.base import Widget, request, script, stylesheet
+from workbench.widgets import states
+from workbench.widgets.base import Widget, request
 
-_MOST_AXES = 8
+HEIGHT = 540  # With a line of code above it, this fits a notebook in a window of 1280×720.
+
+_HITS_AT_ONCE = 100
 _FOLLOWED_BOXES = 60  # Beyond this, the layers that a debugger has left behind are closed again.
 
 
 class Explorer(Widget):
-    """A model's graph, folded to its layers. `Model.show` makes one.
-
-        explorer = model.show()
-        explorer.selected = "/encoder/layer.3"      # opens and centres it
-        explorer.observe(lambda change: print(change.new), "selected")
-        explorer.color = "flops"
-
-    `selected` is a node's label, a layer's path, the name of an input or output, or None. It may
-    also be set to a `Node`, or to any tensor's name, which selects the node that makes it.
-    """
-
-    _esm = script("viewport.js", "graph.js", "search.js", "explorer.js")
-    _css = stylesheet("explorer.css")
+    """The half of `View` that is the graph. It knows no results, and only paints them."""
 
     # Not `Any`, which lets None pass without asking the validators.
     selected = traitlets.TraitType[Any, Any](None)
     color = traitlets.TraitType[Any, Any]("family")
-    height = traitlets.Int(640, min=120).tag(sync=True)
+    height = traitlets.Int(HEIGHT, min=120).tag(sync=True)
     panel = traitlets.Bool(True).tag(sync=True)
 
     _scene = traitlets.Dict().tag(sync=True)
@@ -55,7 +47,7 @@ class Explorer(Widget):
         program: Program,
         color: Any = "family",
         *,
-        height: int = 640,
+        height: int = HEIGHT,
         panel: bool = True,
         **options: Any,
     ) -> None:
@@ -70,12 +62,22 @@ class Explorer(Widget):
         self._followed: set[str] = set()
         self._sent: tuple[object, object] = None, None
         super().__init__(height=height)
-        self.panel, self.color = bool(panel), color
+        self.panel = bool(panel)
+        if (shell := get_ipython()) is not None:
+            shell.events.register("post_run_cell", self._notice_edit)
 
     def to_svg(self) -> str:
         """The picture as it is now, with the same layers open."""
         with self._lock:
+            self._notice_edit()
             return str.__str__(self._picture.to_svg())
+
+    def close(self) -> None:
+        """Remove the view from the notebook."""
+        if self.comm is not None and (shell := get_ipython()) is not None:
+            with contextlib.suppress(ValueError):
+                shell.events.unregister("post_run_cell", self._notice_edit)
+        super().close()
 
     def mark(
         self,
@@ -90,6 +92,7 @@ class Explorer(Widget):
         With `follow`, the layers around `current` open, and the view keeps it in sight.
         """
         with self._lock, self._showing_errors():
+            self._notice_edit()
             finished = done if done is None or isinstance(done, Container) else set(done)
             self._marks = Marks(current, finished, frozenset(live), frozenset(breakpoints), follow)
             if follow and current is not None:
@@ -107,28 +110,20 @@ class Explorer(Widget):
         self._followed |= around - picture.opened
         picture.reveal(part)
 
-    def _fallback(self) -> dict[str, str]:
-        with self._showing_errors():
-            return {"image/svg+xml": self.to_svg()}
-        return {}
-
     # From Python
 
     @traitlets.validate("selected")
     def _reveal(self, proposal: Any) -> str | None:
         """Unlike an observer, this also centres a selection that is set again."""
-        if not (self._is_telling and proposal.value == self._chosen.name):
+        if not (self._is_telling and proposal.value == self._name()):
             with self._changing():
-                name, program = proposal.value, self._picture.program
-                self._choose(None if name is None else names_in(program).one(name), reveal=True)
-        return self._chosen.name
+                self._choose_named(proposal.value)
+        return self._name()
 
     @traitlets.validate("color")
     def _repaint(self, proposal: Any) -> Any:
         with self._changing():
-            self._picture.paint_by(proposal.value)
-            if not isinstance(proposal.value, str) and self._picture.overlay is not None:
-                self._own_color = self._picture.overlay.title, proposal.value
+            self._paint_by(proposal.value)
         return proposal.value
 
     @traitlets.observe("panel")
@@ -141,7 +136,7 @@ class Explorer(Widget):
     @request
     def _select(self, target: str | None, reveal: bool = False) -> None:
         with self._changing():
-            self._choose(None if target is None else self._chosen.target_of(target), reveal)
+            self._choose(None if target is None else self._target(target), reveal)
         self._tell_selection()
 
     @request
@@ -172,18 +167,7 @@ class Explorer(Widget):
 
     @request
     def _paint(self, name: str) -> None:
-        self.color = self._own_color[1] if name == "own" and self._own_color else name
-
-    @request
-    def _resize(self, sizes: list[str]) -> None:
-        axes = self._picture.sizes.axes
-        chosen = {axis.name: axis.size for axis in axes}
-        for axis, text in zip(axes, map(str.strip, sizes), strict=False):
-            if text and not (text.isdecimal() and len(text) < 13):
-                raise InputError(f"{axis.name} must be a whole number or empty, not {text!r}.")
-            chosen[axis.name] = int(text) if text else None
-        with self._changing():
-            self._picture.resize(self._picture.sizes.resized(chosen))
+        self.color = self._colors()[name][1]
 
     @request
     def _read(self) -> None:
@@ -191,14 +175,49 @@ class Explorer(Widget):
             self._reads_all = True
 
     @request
-    def _search(self, query: str) -> dict[str, Any]:
-        hits, count = search.search(self._picture.program, query)
-        token = self._chosen.token
-        rows = [[token(hit.item), printable(hit.name, 64), printable(hit.kind, 24)] for hit in hits]
-        return {"hits": rows, "count": count}
+    def _search(self, query: str, start: int = 0) -> dict[str, Any]:
+        """A page of the hits, and the parts that hold any of them."""
+        with self._lock:
+            self._notice_edit()
+            hits, count = search.search(self._picture.program, query, sys.maxsize)
+            page = hits[start : start + _HITS_AT_ONCE]
+            parts = {id for hit in hits for id in states.parts_around(hit, self._picture)}
+            rows = [states.hit_state(hit, self._chosen) for hit in page]
+        return {"hits": rows, "count": count, "parts": list(parts)}
+
+    def _target(self, token: str) -> Target:
+        """The browser may still show what an edit has removed."""
+        target = self._chosen.target_of(token)
+        item = target.node or target.value if isinstance(target, Part) else target
+        if isinstance(item, Node | Value) and item.graph is None:
+            raise InputError("That has been removed from the model.")
+        return target
 
     def _part(self, token: str) -> Part:
-        return self._chosen.place(self._chosen.target_of(token))
+        return self._chosen.place(self._target(token))
+
+    def _name(self) -> str | None:
+        return self._chosen.name
+
+    def _choose_named(self, name: object) -> None:
+        program = self._picture.program
+        self._choose(None if name is None else names_in(program).one(name), reveal=True)
+
+    def _paint_by(self, color: Any) -> None:
+        self._picture.paint_by(color)
+        if self._color_key() is None and self._picture.overlay is not None:
+            self._own_color = self._picture.overlay.title, color
+
+    def _colors(self) -> dict[str, tuple[str, Any]]:
+        """The menu: for each key a title, and what `color` then is."""
+        colors = {"family": ("Family", "family")} | {n: (c[0], n) for n, c in COSTS.items()}
+        return colors | ({"own": self._own_color} if self._own_color else {})
+
+    def _color_key(self) -> str | None:
+        painted = self._picture.color
+        if isinstance(painted, str):
+            return painted
+        return next((key for key, (_, color) in self._colors().items() if color is painted), None)
 
     def _choose(self, target: Target | None, reveal: bool) -> None:
         self._chosen.choose(target, reveal)
@@ -208,7 +227,7 @@ class Explorer(Widget):
         """Update `selected`. An observer may set the same name again, which must move nothing."""
         self._is_telling = True
         try:
-            self.selected = self._chosen.name
+            self.selected = self._name()
         finally:
             self._is_telling = False
 
@@ -217,56 +236,44 @@ class Explorer(Widget):
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
         with self._lock:
-            if self._picture.outline.is_stale:
-                self._picture.refresh()
-                self._chosen.refresh()
-                self._tell_selection()
+            self._notice_edit()
             yield
             self._publish()
+
+    def _notice_edit(self, *_: object) -> None:
+        with self._lock:
+            if self._picture.outline.is_stale:
+                with self._showing_errors():
+                    self._start_again()
+                self._publish()
+                self._tell_selection()
+
+    def _start_again(self) -> None:
+        self._picture.refresh()
+        self._chosen.refresh()
 
     def _publish(self) -> None:
         with self._lock, self._showing_errors(), self.hold_sync():
             if self._sent != (view := (self._picture.drawing(), self._picture.overlay)):
-                self._scene, self._sent = self._scene_state(), view
+                self._scene, self._sent = states.scene_state(self._picture, self._chosen), view
             self._controls, self._selection = self._controls_state(), self._selection_state()
             self._progress = self._progress_state()
 
-    def _scene_state(self) -> dict[str, Any]:
-        picture, token = self._picture, self._chosen.token
-        drawing, paint = picture.drawing(), picture.paint()
-        parts = drawing.diagram.boxes + drawing.diagram.frames
-        return {
-            "svg": svg.scene(drawing, paint),
-            "size": [drawing.layout.width, drawing.layout.height],
-            "parents": {token(part): part.parent and part.parent.id for part in parts},
-            "focus": picture.top.id,
-            "legend": paint.legend._asdict(),
-            "notes": drawing.notes,
-        }
-
     def _controls_state(self) -> dict[str, Any]:
-        picture = self._picture
-        colors = {"family": "Family", **{name: cost[0] for name, cost in COSTS.items()}}
-        colors |= {"own": printable(self._own_color[0], 30)} if self._own_color else {}
-        axes = picture.sizes.axes[:_MOST_AXES]
         return {
-            "colors": list(colors.items()),
-            "color": picture.color if isinstance(picture.color, str) else "own",
-            "shapeArithmetic": picture.shape_arithmetic,
-            "axes": [[printable(axis.name, 24), axis.size, axis.default] for axis in axes],
+            "colors": [[key, printable(title, 30)] for key, (title, _) in self._colors().items()],
+            "color": self._color_key(),
+            "shapeArithmetic": self._picture.shape_arithmetic,
         }
 
     def _selection_state(self) -> dict[str, Any]:
         picture, chosen = self._picture, self._chosen
-        shown, details = chosen.shown(), Details(picture, chosen.token, self._reads_all)
+        shown = chosen.shown()
         return {
             "id": shown and shown.id,
             "reveals": chosen.reveals,
-            "details": details.of(chosen.subject) if self.panel else "",
-            "crumbs": [
-                [chosen.token(part), printable(part.title, 28), part is picture.top]
-                for part in chosen.trail()
-            ],
+            "details": states.details_html(picture, chosen, self._reads_all) if self.panel else "",
+            "crumbs": states.crumbs_state(picture, chosen),
         }
 
     def _progress_state(self) -> dict[str, Any]:

@@ -1,34 +1,64 @@
 // The drawn graph. Python sends it as SVG whose boxes and frames carry ids.
 
-const SVG = "http://www.w3.org/2000/svg";
 const STATES = ["current", "live", "breakpoint", "ahead"];
+
+/** @param {Rect} rect */
 const middle = ({ x, y, width, height }) => [x + width / 2, y + height / 2];
 
+/**
+ * @typedef {object} Scene
+ * @property {string} svg
+ * @property {[width: number, height: number]} size
+ * @property {Record<string, string | null>} parents
+ * @property {string} focus
+ * @property {any} legend
+ * @property {string[]} notes
+ */
+
+/**
+ * @template {keyof SVGElementTagNameMap} Name
+ * @param {Name} name @param {Record<string, unknown>} attributes
+ */
+function svgElement(name, attributes = {}) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", name);
+  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, `${value}`);
+  return element;
+}
+
 class Graph {
-  canvas = document.createElementNS(SVG, "svg");
+  canvas = svgElement("svg", { class: "wb-canvas" });
   selected = null;
   /** The group that is being opened or closed, which must stay where it is on screen. */
   anchor = null;
-  #world = document.createElementNS(SVG, "g");
+  #world = svgElement("g");
   #scene = null;
   #elements = new Map();
   #rects = new Map();
   #edges = [];
+  /** The ids of the boxes in each of STATES. @type {Record<string, any>} */
   #progress = {};
+  #hits = new Set();
+  #lettering = new Lettering();
 
   constructor() {
-    this.canvas.setAttribute("class", "wb-canvas");
     this.canvas.append(this.#world);
     this.view = new Viewport(this.canvas, this.#world);
+    this.minimap = new Minimap(this.view);
+    this.view.onmove = () => {
+      this.#lettering.follow(this.view);
+      this.minimap.draw();
+    };
     this.canvas.addEventListener("pointerover", (event) =>
       this.#light("wb-hovered", this.idAt(event)),
     );
   }
 
+  /** @param {Event} event */
   idAt(event) {
-    return event.target.closest("[data-id]")?.dataset.id ?? null;
+    return targetOf(event).closest("[data-id]")?.getAttribute("data-id") ?? null;
   }
 
+  /** @param {string} id @returns {Rect | undefined} */
   rect(id) {
     return this.#rects.get(id);
   }
@@ -42,21 +72,25 @@ class Graph {
     return this.#elements.get(id)?.matches(".wb-closed, .wb-frame") ?? false;
   }
 
+  /** @param {Scene} scene */
   show(scene) {
-    if (!scene.svg) return;
     const [previous, before] = [this.#scene, this.#rects];
     this.#scene = scene;
     this.#world.innerHTML = scene.svg; // Python has escaped every name in it.
-    const parts = [...this.#world.querySelectorAll(".wb-box, .wb-frame")];
+    const parts = /** @type {SVGGElement[]} */ ([...this.#world.querySelectorAll(".wb-box, .wb-frame")]);
     this.#elements = new Map(parts.map((part) => [part.dataset.id, part]));
     this.#rects = new Map(parts.map((part) => [part.dataset.id, rectOf(part)]));
     this.#edges = [...this.#world.querySelectorAll(".wb-edge")];
     this.view.size = scene.size;
+    this.#lettering.load(this.#world, this);
+    this.minimap.load(parts.map((element) => ({ element, rect: this.rect(element.dataset.id) })));
     if (!previous || previous.focus !== scene.focus) this.view.start();
     else if (String(previous.size) !== String(scene.size) || before.size !== parts.length)
       this.#stay(before);
-    this.select(this.selected);
+    this.anchor = null;
     this.#decorate();
+    this.select(this.selected);
+    this.view.onmove();
   }
 
   select(id) {
@@ -64,6 +98,13 @@ class Graph {
     this.#elements.get(id)?.classList.add("wb-selected");
     this.selected = id;
     this.#light("wb-touching", id);
+    this.minimap.draw();
+  }
+
+  /** @param {string[]} ids The parts that are hits of the search, or that hold one. */
+  markHits(ids) {
+    this.#hits = new Set(ids);
+    this.#decorate();
   }
 
   mark(progress) {
@@ -107,8 +148,7 @@ class Graph {
     const anchor = kept.includes(this.anchor)
       ? this.anchor
       : kept.sort((a, b) => distance(a) - distance(b))[0];
-    this.anchor = null;
-    if (!anchor) return view.start();
+    if (!anchor || (!this.anchor && view.rest && !this.selected)) return view.start();
     const shift = (id) => [
       middle(before.get(id))[0] - middle(this.rect(id))[0],
       before.get(id).y - this.rect(id).y,
@@ -118,10 +158,14 @@ class Graph {
     // A tall frame may be closed from far below its top, which would leave nothing in sight.
     if ((this.rect(anchor).y + this.rect(anchor).height) * view.scale + view.top < 0)
       view.centre(this.rect(anchor), false);
+    if (anchor === this.anchor && this.#elements.get(anchor).matches(".wb-frame")) {
+      this.#world.getBoundingClientRect(); // The glide starts from here.
+      view.bringIn(this.rect(anchor));
+    }
     if (this.#rects.size > 300 || matchMedia("(prefers-reduced-motion: reduce)").matches) return;
     const timing = { duration: 220, easing: "ease-out" };
-    for (const part of this.#world.firstChild.children) {
-      const { id } = part.dataset;
+    for (const part of this.#world.firstElementChild.children) {
+      const id = part.getAttribute("data-id");
       if (!before.has(id) || !part.matches(".wb-box")) part.animate({ opacity: [0, 1] }, timing);
       else
         part.animate(
@@ -142,12 +186,12 @@ class Graph {
       for (const [id, element] of this.#elements)
         element.classList.toggle(`wb-${state}`, ids.has(id));
     }
+    for (const [id, element] of this.#elements) element.classList.toggle("wb-hit", this.#hits.has(id));
     for (const dot of this.#world.querySelectorAll(".wb-dot")) dot.remove();
     for (const element of this.#world.querySelectorAll(".wb-breakpoint")) {
-      const dot = element.appendChild(document.createElementNS(SVG, "circle"));
-      for (const [name, value] of Object.entries({ class: "wb-dot", r: 5.5, cx: 1, cy: 1 }))
-        dot.setAttribute(name, value);
+      element.append(svgElement("circle", { class: "wb-dot", r: 5.5, cx: 1, cy: 1 }));
     }
+    this.minimap.draw();
   }
 }
 

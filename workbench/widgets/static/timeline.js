@@ -1,4 +1,4 @@
-const LANE = 20; // pixels
+const LANE = 16; // pixels
 const THINNEST = 1.5; // Of the boxes that are narrower, one is drawn for each such width.
 
 /** Boxes for the part of a run between two times, which are in microseconds. */
@@ -57,15 +57,15 @@ class Track {
 
   #boxes(lane, depth, scale) {
     const boxes = [];
-    const drawnUpTo = { true: -Infinity, false: -Infinity }; // A marked box is never left out.
+    const drawnUpTo = [-Infinity, -Infinity]; // A marked box is never left out.
     for (const [item, start, length] of lane) {
       if (!this.#inSight(start, length)) continue;
       const left = Math.max(start - this.#from, 0) * scale;
       const right = Math.min(start + length - this.#from, this.#span) * scale;
       const isMarked = this.#marked.has(item);
-      if (right - left < THINNEST && left < drawnUpTo[isMarked]) continue;
+      if (right - left < THINNEST && left < drawnUpTo[Number(isMarked)]) continue;
       const width = Math.max(right - left, THINNEST);
-      drawnUpTo[isMarked] = left + width;
+      drawnUpTo[Number(isMarked)] = left + width;
       const [label, , , colour] = this.#items[item];
       const place = `left: ${left}px; top: ${LANE * (depth + 1)}px; width: ${width}px`;
       const attributes = {
@@ -121,33 +121,30 @@ function listenForDrags(track, onclick) {
 function render({ model, el }) {
   const link = new Link(model, el);
   const track = new Track();
-  const heading = h("div", { class: "wb-timeline-heading" });
   const legend = h("span", { class: "wb-timeline-legend" });
   const toolbar = h(
     "div",
     { class: "wb-toolbar" },
     legend,
-    h("span", { class: "wb-spacer" }),
-    h("span", { class: "wb-note" }, "One run. Ctrl+scroll zooms, dragging pans."),
     iconButton("Zoom in on the timeline", "M8 3v10M3 8h10", () => track.zoom(2)),
     iconButton("Zoom out of the timeline", "M3 8h10", () => track.zoom(0.5)),
     iconButton("Show the whole run", "M2 4v8M14 4v8M4 8h8M6 6 4 8l2 2M10 6l2 2-2 2", () => track.zoom(0)),
   );
   const area = h("div", { class: "wb-timeline" }, toolbar, track.element);
   const tooltip = new Tooltip(area);
-  el.append(heading, area);
+  el.append(area);
 
-  link.watch("_heading", (html) => (heading.innerHTML = html)); // Python has escaped its text.
   link.watch("_lanes", (lanes) => {
     const key = ([label, colour]) => h("span", {}, h("i", { style: `background: ${colour}` }), label);
-    legend.replaceChildren(...lanes.legend.map(key));
+    const caption = h("span", { class: "wb-note", title: "Ctrl + wheel zooms, and dragging pans." }, lanes.caption ?? "One run.");
+    legend.replaceChildren(caption, ...lanes.legend.map(key));
     track.load(lanes);
   });
   link.watch("_marked", (items) => track.mark(items));
 
-  listenForDrags(track, (item) => link.latest("select", { item }));
-  track.element.addEventListener("pointermove", ({ target, clientX, clientY }) => {
-    if (target.dataset.item) tooltip.show(track.tip(target), clientX, clientY);
+  listenForDrags(track, (index) => link.latest("select", { index }));
+  track.element.addEventListener("pointermove", (event) => {
+    if (targetOf(event).dataset.item) tooltip.show(track.tip(targetOf(event)), event.clientX, event.clientY);
     else tooltip.hide();
   });
   const zoomByWheel = (event) => {

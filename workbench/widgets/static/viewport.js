@@ -1,8 +1,9 @@
 // Pan and zoom. A point (x, y) of the graph is at (x * scale + left, y * scale + top) on screen.
 
-const EDGE = 20; // Pixels kept clear around whatever is fitted or brought into sight.
-const [READABLE, COMFORTABLE] = [0.72, 0.9];
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const EDGE = 14; // Pixels kept clear around whatever is fitted or brought into sight.
+const COMFORTABLE = 1;
+
+/** @typedef {{x: number, y: number, width: number, height: number}} Rect */
 
 class Viewport {
   left = 0;
@@ -11,6 +12,8 @@ class Viewport {
   size = [0, 0];
   /** Until the user moves the view, it is chosen again whenever the canvas changes size. */
   rest = () => this.start();
+  /** Called after each move. */
+  onmove = () => {};
   #canvas;
   #world;
   #pointers = new Map();
@@ -18,6 +21,7 @@ class Viewport {
   #engaged = false;
   #resizing;
 
+  /** @param {SVGSVGElement} canvas @param {SVGGElement} world */
   constructor(canvas, world) {
     this.#canvas = canvas;
     this.#world = world;
@@ -54,6 +58,7 @@ class Viewport {
     Object.assign(this, { left, top, scale });
     this.#world.classList.toggle("wb-gliding", smooth);
     this.#world.style.transform = `translate(${left}px, ${top}px) scale(${scale})`;
+    this.onmove();
   }
 
   pan(dx, dy, smooth = false) {
@@ -76,18 +81,33 @@ class Viewport {
 
   /** The whole graph if it can be read so, or else its top. */
   start(smooth = false) {
-    this.#show(Math.max(this.#fitting(), READABLE), smooth);
+    const scale = this.#fitting();
+    this.#show(scale < SMALLEST_READABLE ? clamp((this.width - 2 * EDGE) / this.size[0], 0.7, 1) : scale, smooth);
     this.rest = () => this.start();
   }
 
   /** Put a rectangle of the graph in the middle, or its top at the top if it is too tall. */
   centre({ x, y, width, height }, smooth = true) {
-    const scale = Math.max(this.scale, COMFORTABLE);
+    const scale = Math.max(this.scale, clamp((this.width - 2 * EDGE) / width, 0.8, COMFORTABLE));
     const top = Math.max((this.height - height * scale) / 2, 2 * EDGE) - y * scale;
     this.moveTo(this.width / 2 - (x + width / 2) * scale, top, scale, smooth && this.width > 0);
     this.rest = () => this.centre({ x, y, width, height }, false);
   }
 
+  /** Move and shrink no more than is needed to show a rectangle, or else its top. @param {Rect} rect */
+  bringIn({ x, y, width, height }) {
+    const fitting = Math.min((this.width - 2 * EDGE) / width, (this.height - 2 * EDGE) / height);
+    const scale = Math.min(this.scale, Math.max(fitting, 0.8));
+    const shifted = (offset, start, length, room) => {
+      const [least, most] = [EDGE, room - EDGE - length * scale];
+      return clamp(offset + start * this.scale, least, Math.max(least, most)) - start * scale;
+    };
+    const left = width * scale > this.width ? this.width / 2 - (x + width / 2) * scale : shifted(this.left, x, width, this.width);
+    this.rest = null;
+    this.moveTo(left, shifted(this.top, y, height, this.height), scale, true);
+  }
+
+  /** @param {Rect} rect */
   keepInSight(rect) {
     const [left, top] = [rect.x * this.scale + this.left, rect.y * this.scale + this.top];
     const [right, bottom] = [left + rect.width * this.scale, top + rect.height * this.scale];

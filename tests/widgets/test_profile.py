@@ -25,12 +25,13 @@ def test_a_selection_in_any_part_reaches_the_others(view, name):
         assert selections(view) == [None] * 4
 
 
-def test_what_only_some_parts_have_clears_the_others(view):
+def test_a_kernel_that_belongs_to_no_node_is_selected_outside_the_graph(view):
     view.selected = "/body/Relu"
     view.bars.selected = "(ReorderOutput)"
-    assert selections(view) == ["(ReorderOutput)"] * 3 + [None]
+    assert selections(view) == ["(ReorderOutput)"] * 4
+    assert view._selection["id"] is None
     view.explorer.selected = "x"
-    assert selections(view) == [None, None, None, "x"]
+    assert (view.selected, view.bars._marked, view.timeline._marked) == ("x", [], [])
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_what_only_some_parts_have_clears_the_others(view):
 )
 def test_the_details_say_what_became_of_the_selection(view, name, words):
     view.selected = name
-    assert words in view.bars._view["details"]
+    assert words in view._selection["answers"]["Time"][1]
 
 
 def test_a_profile_paints_its_model():

@@ -17,6 +17,7 @@ const PLAY_MILLISECONDS = 350;
 class DebuggerControls {
   #link;
   #onKey;
+  /** What `Transport.show` sends. @type {Record<string, any>} */
   #state = {};
   #run = null; // While playing or continuing, an object that stands for that one run.
   #moves = []; // Clicks that wait for their turn. Repeats are sent as one, so none is lost.
@@ -30,9 +31,9 @@ class DebuggerControls {
   #chips = h("div", { class: "wb-chips" });
   #skip = h("button", { class: "wb-button", title: "Pass over constants and the nodes that only compute sizes" }, "Skip shapes");
 
+  /** @param {WidgetModel} model @param {HTMLElement} el */
   constructor(model, el) {
     const link = (this.#link = new Link(model, el));
-    const remark = h("div", { class: "wb-warning" });
     const runTo = h("button", { class: "wb-button", onclick: () => this.#ask("run_to_selection") }, "Run to");
     const mark = h("button", { class: "wb-button", onclick: () => link.ask("toggle_breakpoint") }, h("i", { class: "wb-stop" }), "Breakpoint");
     this.#keys = { b: () => mark.click(), r: () => runTo.click() };
@@ -54,22 +55,22 @@ class DebuggerControls {
         this.#button("resume", "Continue (C)", ["c"], () => this.#toggleRun(false)),
       ),
       group(runTo, mark, this.#skip),
-      [this.#counter, h("span", { class: "wb-spacer" }), this.#memory],
     );
     const track = h("div", { class: "wb-track" }, this.#strip, this.#slider);
     el.classList.add("wb-transport");
     el.dataset.lmSuppressShortcuts = "true";
-    el.append(remark, h("div", { class: "wb-transport-frame", tabindex: 0 }, toolbar, track, this.#chips));
+    const status = h("div", { class: "wb-transport-status" }, this.#counter, this.#memory);
+    el.append(h("div", { class: "wb-transport-frame", tabindex: 0 }, toolbar, track, status, this.#chips));
 
     this.#slider.oninput = () => this.#scrub(this.#slider.valueAsNumber);
     this.#skip.onclick = () => link.ask("skip", { skips: !this.#state.skips });
     // The graph and the inspector are other widgets, and JupyterLab lets no key bubble out of them.
-    this.#onKey = (event) => event.target.closest?.(".wb-debugger")?.contains(el) && this.#press(event);
+    this.#onKey = (event) => el.checkVisibility() && el.closest(".wb-view")?.contains(event.target) && this.#press(event);
     document.addEventListener("keydown", this.#onKey, { capture: true });
-    link.watch("state", (state) => this.#show(state));
-    link.watch("remark", (text) => Object.assign(remark, { textContent: text, hidden: !text }));
-    link.watch("selected", (name) => {
-      runTo.disabled = !name;
+    link.watch("state", (state) => {
+      this.#show(state);
+      const name = state.selected;
+      runTo.classList.toggle("wb-idle", !name);
       runTo.title = `Run to ${name || "the node or layer that is selected in the graph"} (R)`;
       mark.title = `Set or clear a breakpoint on ${name || "the next node"} (B)`;
     });
@@ -86,10 +87,12 @@ class DebuggerControls {
     return (this.#buttons[name] = iconButton(label, ICONS[name], action));
   }
 
+  /** @param {KeyboardEvent} event */
   #press(event) {
-    const { target, key } = event;
-    const isTyping = target.matches("input, select") && target !== this.#slider;
-    const isTaken = key === " " ? target.matches("button:not(.wb-icon)") : key.startsWith("Arrow") && target.matches(".wb-stage");
+    const [target, key] = [targetOf(event), event.key.length > 1 ? event.key : event.key.toLowerCase()];
+    const isTyping = target.matches("input:not([type=range], [readonly])");
+    const movesItself = target.matches(".wb-stage, select, input") && target !== this.#slider;
+    const isTaken = key === " " ? target.matches("select, button:not(.wb-icon)") : key.startsWith("Arrow") ? movesItself : key.length > 1 && movesItself && !target.matches(".wb-stage");
     if (isTyping || isTaken || event.ctrlKey || event.metaKey || event.altKey || !this.#keys[key]) return;
     event.preventDefault();
     this.#keys[key]();
@@ -109,6 +112,7 @@ class DebuggerControls {
   }
 
   #scrub(position) {
+    if (this.#link.isGone) return this.#showPosition(this.#state.position);
     this.#setRun(null);
     this.#isScrubbing = true;
     this.#showPosition(position);
@@ -161,11 +165,11 @@ class DebuggerControls {
   }
 
   #showPosition(position) {
-    const { length, extent, layer } = this.#state;
+    const { length, extent, place, hasFailed } = this.#state;
     this.#slider.value = position;
     this.#strip.style.setProperty("--wb-done", `${(100 * position) / (extent || 1)}%`);
     const total = length === null ? "" : ` of ${length.toLocaleString("en")}`;
-    this.#counter.replaceChildren(h("b", {}, `Step ${position.toLocaleString("en")}`), total, layer && ` · in ${layer}`);
+    this.#counter.replaceChildren(h("b", {}, `Step ${position.toLocaleString("en")}`), total, place && ` · ${place}`, hasFailed ? h("b", { class: "wb-failed" }, " · failed") : "");
   }
 
   #drawStrip({ strip, extent, checkpoints }) {

@@ -1,0 +1,73 @@
+"""A profile in the view: its ranked list, and its timeline under the graph."""
+
+import traitlets
+
+from workbench.profiling import Profile
+from workbench.render import html
+from workbench.render.profiling import card
+from workbench.render.profiling.bars import ProfileBars
+from workbench.render.profiling.charts import BOUND_COLOURS
+from workbench.render.profiling.lanes import Lanes
+from workbench.results import Column, roll_up
+from workbench.support import format_seconds
+from workbench.widgets.base import script, stylesheet
+from workbench.widgets.panels.base import Choice, Picker
+from workbench.widgets.panels.ranking import RankedList
+from workbench.widgets.panels.table import TablePanel
+from workbench.widgets.sizing import describe_shapes
+
+
+class ProfilePanel(TablePanel):
+    title = "Time"
+
+    def __init__(self, profile: Profile) -> None:
+        super().__init__(profile, profile.program)
+        self.shapes = profile.data.input_shapes
+        self.identity = card.title(profile), dict(self.shapes)
+        self.below = self.timeline = Timeline(profile)
+        self.bars = self.ranking
+        self._words = ProfileBars(profile)
+
+    def ranked(self) -> RankedList:
+        whole = roll_up(row.figures["seconds"] for row in self.table.rows).known or 1
+        columns = [
+            Column("seconds", "Time", format_seconds),
+            Column("seconds", "Share", lambda seconds: f"{seconds / whole:.1%}"),
+        ]
+        return RankedList(
+            self.table, columns, color=lambda row: BOUND_COLOURS[row.details["bound"]]
+        )
+
+    def heading(self) -> html.Html:
+        profile = self.result
+        low, median, high = map(format_seconds, profile.data.total.quartiles)
+        found = html.tag("b", f"{card.title(profile)}: {median} a run")
+        measured = f" (quartiles {low} – {high}), measured on {describe_shapes(self.shapes or {})}"
+        return html.join([html.tag("div", found, measured), super().heading()])
+
+    def describe(self, choice: Choice | None) -> html.Html:
+        if choice is None:
+            return html.join(html.tag("div", sentence) for sentence in self.result.summary)
+        if choice.group in ("", choice.name) and (words := self._words.details(choice.name)):
+            return html.Html(words)
+        return super().describe(choice)
+
+    def still(self) -> html.Html:
+        return html.Html(card.profile_html(self.result))
+
+
+class Timeline(Picker):
+    """One run from left to right: a lane for each depth of layers, and one for the kernels."""
+
+    _esm = script("tooltip.js", "timeline.js")
+    _css = stylesheet("tooltip.css", "timeline.css")
+
+    _lanes = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, profile: Profile) -> None:
+        self._content = Lanes(profile)
+        super().__init__(_lanes=self._content.to_json())
+        self.names = [item.target for item in self._content.items]
+
+    def marks(self, name: str | None) -> list[int]:
+        return self._content.items_of(name)

@@ -1,0 +1,123 @@
+// Keeps the graph's text readable as it shrinks and moves: it stays at 11 px on screen, giving up
+// its lesser lines for that, and the titles of frames stay in sight.
+
+const LEAST_PIXELS = 11;
+const SMALLEST_READABLE = 0.45; // Below this scale, a box has no room even for its title.
+const LEADING = 1.1;
+const STUCK_TITLE = 18; // pixels from one title that is held at the edge to the next
+
+/** A text element, with how Python drew it. */
+class Line {
+  static #ruler = document.createElement("canvas").getContext("2d");
+
+  /** @param {SVGTextElement} text @param {string} family @param {number} size */
+  constructor(text, family, size) {
+    this.text = text;
+    this.y = text.getAttribute("y");
+    this.spans = [...text.querySelectorAll("tspan")].map((element) => {
+      const weight = element.getAttribute("font-weight") ?? "";
+      return { element, words: element.textContent, size: Number(element.getAttribute("font-size") ?? size), font: `${weight} 100px ${family}` };
+    });
+  }
+
+  /** Letter it at `size` or more within `room`, and say whether all of it fits. @param {number} size @param {number} room */
+  letter(size, room) {
+    let [left, isWhole] = [room, true];
+    for (const span of this.spans) {
+      const own = Math.max(span.size, size);
+      Line.#ruler.font = span.font;
+      const width = (/** @type {string} */ words) => (Line.#ruler.measureText(words).width * own) / 100;
+      let { words } = span;
+      const isFirst = span === this.spans[0];
+      for (let kept = words.length - 2; width(words) > left && words; kept--) {
+        const head = Math.ceil(kept / 2);
+        words = isFirst && kept > 1 ? `${span.words.slice(0, head)}…${span.words.slice(span.words.length - kept + head)}` : "";
+        isWhole = false;
+      }
+      left -= width(words) + 7;
+      span.element.textContent = words;
+      span.element.style.fontSize = `${own}px`;
+    }
+    return isWhole;
+  }
+
+  reset() {
+    for (const { element, words } of this.spans) Object.assign(element, { textContent: words }).removeAttribute("style");
+    this.text.setAttribute("y", this.y);
+    this.text.removeAttribute("display");
+  }
+}
+
+class Lettering {
+  /** @type {{rect: Rect, isGroup: boolean, lines: Line[]}[]} */
+  #boxes = [];
+  /** @type {{rect: Rect, title: SVGGElement, line: Line, parent: string | null, id: string}[]} */
+  #headings = [];
+  /** @type {SVGGElement[]} */
+  #badges = [];
+  #size = LEAST_PIXELS;
+
+  /** @param {SVGGElement} world @param {Graph} graph */
+  load(world, graph) {
+    const [family, size] = ["font-family", "font-size"].map((name) => world.firstElementChild.getAttribute(name));
+    const linesOf = (part) => [...part.querySelectorAll(":scope > text")].map((text) => new Line(text, family, Number(size)));
+    const all = (selector) => /** @type {SVGGElement[]} */ ([...world.querySelectorAll(selector)]);
+    this.#boxes = all(".wb-box").map((box) => ({ rect: graph.rect(box.dataset.id), isGroup: box.matches(".wb-closed"), lines: linesOf(box) }));
+    this.#headings = all(".wb-heading").map((heading) => {
+      const { id } = heading.dataset;
+      const [line] = linesOf(heading);
+      const title = svgElement("g", { class: "wb-frame-title" });
+      title.append(heading.querySelector(".wb-toggle"), line.text);
+      heading.append(title);
+      heading.parentNode.append(heading); // A title that is held at the edge lies over the boxes.
+      return { rect: graph.rect(id), title, line, id, parent: graph.parentOf(id) };
+    });
+    this.#badges = all(".wb-badge");
+    this.#size = LEAST_PIXELS;
+  }
+
+  /** @param {Viewport} view */
+  follow(view) {
+    const size = Math.ceil((4 * LEAST_PIXELS) / clamp(view.scale, SMALLEST_READABLE, 1)) / 4;
+    if (size !== this.#size) this.#resize(size);
+    /** How far down the screen the titles reach, inside each frame. @type {Map<string, number>} */
+    const floors = new Map();
+    const row = Math.max(STUCK_TITLE / Math.max(view.scale, SMALLEST_READABLE), 1.4 * size);
+    for (const { rect, title, id, parent } of this.#headings) {
+      const floor = floors.get(parent) ?? -view.top / view.scale;
+      const down = clamp(floor - rect.y, 0, Math.max(rect.height - 28, 0));
+      const across = clamp(-view.left / view.scale - rect.x, 0, Math.max(rect.width - 120, 0));
+      title.setAttribute("transform", `translate(${across} ${down})`);
+      floors.set(id, down ? rect.y + down + row : floor);
+    }
+  }
+
+  /** @param {number} size The least size of text, in the graph's own units. */
+  #resize(size) {
+    this.#size = size;
+    for (const { line, rect } of this.#headings) {
+      line.reset();
+      if (size > LEAST_PIXELS) line.letter(size, rect.width - 30);
+    }
+    for (const badge of this.#badges) {
+      for (const shape of badge.children) shape.setAttribute("style", `scale: ${size / LEAST_PIXELS}; transform-origin: ${badge.firstElementChild.getAttribute("width")}px 11px`);
+    }
+    for (const { rect, isGroup, lines } of this.#boxes) {
+      for (const line of lines) line.reset();
+      if (size > LEAST_PIXELS) this.#fill(rect, isGroup, lines);
+    }
+  }
+
+  /** The title stays, then the last lines, which have the shape. @param {Rect} rect @param {boolean} isGroup @param {Line[]} lines */
+  #fill(rect, isGroup, [title, ...rest]) {
+    const pitch = Math.max(LEADING * this.#size, 13);
+    const height = rect.height - (isGroup ? 10 : 2);
+    title.letter(this.#size, rect.width - (isGroup ? 42 : 6));
+    const fitting = rest.filter((line) => line.letter(this.#size, rect.width - 6));
+    const count = clamp(Math.floor(height / pitch) - 1, 0, fitting.length);
+    const kept = [title, ...fitting.slice(fitting.length - count)];
+    for (const line of rest) if (!kept.includes(line)) line.text.setAttribute("display", "none");
+    const top = (height - pitch * kept.length) / 2 + 1;
+    for (const [row, line] of kept.entries()) line.text.setAttribute("y", `${top + pitch * (row + 0.8)}`);
+  }
+}
