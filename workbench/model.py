@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from workbench.analysis import Report
     from workbench.bench import Timings
     from workbench.checks import Findings
-    from workbench.comparison import Comparison
+    from workbench.comparison import Comparison, Reproducer
     from workbench.debug import Debugger, Finding
     from workbench.passes import Rewrite
     from workbench.profiling import Profile
@@ -399,6 +399,27 @@ def compare(
     )
     feeds = model.sample_inputs(seed=seed) if inputs is None else inputs
     return comparison.compare(trial, feeds, executor)
+
+
+def minimize(
+    model: Model,
+    inputs: Inputs = None,
+    *,
+    fails: Callable[[Model, dict[str, Any]], object] | None = None,
+    backend: Runner = "onnxruntime",
+) -> Reproducer[Model]:
+    """Cut a failing model down to the fewest nodes that still fail, with their real inputs.
+
+        wb.minimize(model, x).save("reproducer")
+
+    By default it looks for a fault of ONNX Runtime's optimizer, under the settings of `backend`.
+    For any other, `fails(piece, inputs)` says whether a piece still has it.
+    """
+    from workbench import comparison
+
+    program = _program_of(model)
+    inputs = model.sample_inputs() if inputs is None else inputs
+    return comparison.minimize(program, inputs, fails, get_engine(backend), Model)
 
 
 def sweep(

@@ -11,6 +11,7 @@ from typing import Any
 
 import workbench as wb
 from workbench import hooks
+from workbench.backends import NAMES, ONNXRUNTIME
 from workbench.cli.engines import add_flags, one_with_flags, with_flags
 from workbench.errors import InputError, SaveError, WorkbenchError
 
@@ -91,6 +92,10 @@ def _parser() -> argparse.ArgumentParser:
     add("other", help="a second model, or the name of a second backend")
     add("--rtol", type=float, help="relative tolerance (default: by dtype)")
     add("--atol", type=float, help="absolute tolerance (default: by dtype)")
+
+    add = command(_minimize, "model", "--dim", "--inputs", "--seed")
+    add("-o", "--output", type=Path, metavar="FOLDER", help="save the model, its data and a script")
+    add_flags(add)
 
     add = command(_bench, "--budget", "--json", "--csv", "--save")
     add("suite", help="elementwise, reduction, dot, remove_node, extract_subtree or models")
@@ -229,8 +234,6 @@ def _profile(arguments: Arguments) -> None:
 
 def _compare(arguments: Arguments) -> int:
     """Find the node that makes two models disagree. Exits with 1 if they do."""
-    from workbench.backends import NAMES, ONNXRUNTIME
-
     model, other = _load(arguments.model), arguments.other
     if other == ONNXRUNTIME:
         backend, other = arguments.backend, one_with_flags(other, arguments)
@@ -248,6 +251,15 @@ def _compare(arguments: Arguments) -> int:
     )
     _report(comparison, arguments)
     return 0 if comparison.agrees else DIFFERENT
+
+
+def _minimize(arguments: Arguments) -> None:
+    """Cut a fault of ONNX Runtime's optimizer down to the fewest nodes."""
+    model, backend = _load(arguments.model), one_with_flags(ONNXRUNTIME, arguments)
+    reproducer = wb.minimize(model, _inputs(model, arguments), backend=backend)
+    print(reproducer)
+    if arguments.output:
+        reproducer.save(arguments.output)
 
 
 def _bench(arguments: Arguments) -> None:

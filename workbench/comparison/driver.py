@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from typing import NamedTuple
 
+from workbench.comparison.optimizer_blame import blame_optimizer
 from workbench.comparison.result import Comparison
 from workbench.comparison.streams import is_stream, read_feeds
 from workbench.comparison.tally import Tally
@@ -69,4 +70,8 @@ def compare(
         raise InputError(
             "The stream of inputs is empty, so nothing was compared. A generator runs only once."
         )
-    return Comparison(trial, progress.tally, progress.worst_feed, interrupted=interrupted)
+    tally, fault = progress.tally, None
+    if not interrupted:
+        with contextlib.suppress(KeyboardInterrupt):
+            tally, fault = blame_optimizer(trial, tally, progress.worst_feed)
+    return Comparison(trial, tally, progress.worst_feed, fault, interrupted=interrupted)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from workbench import hooks
 from workbench.comparison import verdict
 from workbench.comparison.changes import Change, find_changes
+from workbench.comparison.minimizing.optimizer import OptimizerFault
 from workbench.comparison.ranking import ERRORS, UNCOMPARED, Ranking
 from workbench.comparison.rows import FIGURES, NOT_COMPARED, STATUSES, error_cells
 from workbench.comparison.tally import Tally
@@ -42,6 +43,7 @@ class Comparison(Result, Linked):
         changes: The nodes, weights, inputs and outputs that were added, removed or changed.
         aligned: How many values were compared, out of the reference's `value_count`.
         feed_count: How many feeds the figures cover.
+        optimizer_fault: The nodes and the optimizer behind what only an optimized run shows.
     """
 
     FORMAT = Format("workbench.comparison", 1)
@@ -53,7 +55,15 @@ class Comparison(Result, Linked):
     }
     DTYPES: ClassVar = dict.fromkeys(FIGURES, float)
 
-    def __init__(self, trial: Trial, tally: Tally, feed: Feed, *, interrupted: bool) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        tally: Tally,
+        feed: Feed,
+        fault: OptimizerFault | None,
+        *,
+        interrupted: bool,
+    ) -> None:
         alignment = trial.alignment
         self._trial, self._tally, self._feed = trial, tally, feed
         self._versions = alignment.program.version, alignment.other.version
@@ -63,7 +73,8 @@ class Comparison(Result, Linked):
         self.first_divergence: Node | None = ranking.first.node if ranking.first else None
         self.worst: Node | None = ranking.worst.node if ranking.worst else None
         self.title: str = verdict.write_title(trial)
-        self.verdict: str = verdict.write_verdict(trial, tally, ranking)
+        self.verdict: str = verdict.write_verdict(trial, tally, ranking, fault)
+        self.optimizer_fault: OptimizerFault | None = fault
         self._notes = tuple(verdict.write_notes(trial, tally, ranking.rows, interrupted))
         self.changes: tuple[Change, ...] = find_changes(alignment)
         self.aligned: int = len(ranking.rows)
@@ -156,6 +167,7 @@ class Comparison(Result, Linked):
             "first_divergence": ranking.first and ranking.first.place.label,
             "worst": ranking.worst and ranking.worst.place.label,
             "failure": self._tally.failure or None,
+            "optimizer_fault": self.optimizer_fault and self.optimizer_fault.to_dict(),
             "interrupted": self._interrupted,
             "feeds": self.feed_count,
             "diverging_feeds": self._tally.diverging_feeds,

@@ -1,11 +1,13 @@
 """One side of a comparison: a program on a backend, planned so that it can run in step."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from workbench.backends import onnxruntime
 from workbench.comparison.alignment import Alignment, GraphMatch
 from workbench.comparison.randomness import depends_on_chance, random_twins
-from workbench.errors import WorkbenchError
+from workbench.errors import BackendError, WorkbenchError
 from workbench.ir import Node, Program, Value, is_op
 from workbench.ir.dtypes import stored_bits
 from workbench.ir.liveness import last_uses
@@ -53,6 +55,16 @@ class Side:
         results = self.engine.run(self.program, {value.name: x for value, x in feeds.items()})
         unseeded = depends_on_chance(self.program)
         return {v: results[v.name] for v in self.program.graph.outputs if v not in unseeded}
+
+    def loads_unoptimized(self) -> bool:
+        if self.engine.settings is None:
+            return False
+        try:
+            settings = dataclasses.replace(self.engine.settings, optimization="none")
+            onnxruntime.cached_session(self.program, None, settings)
+        except BackendError:
+            return False
+        return True
 
     def _hand_over_each_node(self) -> None:
         shared: dict[Any, ForeignNode] = {}

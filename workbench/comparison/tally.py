@@ -48,6 +48,7 @@ class Tally:
     failure: str = ""  # of the other side
     dropped: frozenset[int] = frozenset()  # whose names mean something else on the other side
     stand_ins: frozenset[str] = frozenset()  # operators that ONNX Runtime could not run alone
+    whole_run_failed: bool = False
 
     def add(self, index: int, record: Judgement) -> None:
         known = self.records.get(index)
@@ -67,12 +68,13 @@ class Tally:
             self.failure or other.failure,
             self.dropped,
             self.stand_ins | other.stand_ins,
+            self.whole_run_failed or other.whole_run_failed,
         )
 
     @property
     def severity(self) -> tuple[bool, bool, float]:
         worst = max((record.severity for record in self.records.values()), default=(False, -1.0))
-        return self.first is not None, *worst
+        return self.first is not None or bool(self.failure), *worst
 
 
 def _merged(left: Difference | None, right: Difference | None) -> Difference | None:

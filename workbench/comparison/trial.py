@@ -12,7 +12,7 @@ from workbench.comparison.reweighting import find_reweighted
 from workbench.comparison.sides import Side
 from workbench.comparison.tally import Judgement, Tally
 from workbench.comparison.tolerance import Limits, Tolerance
-from workbench.errors import ExecutionError, WorkbenchError
+from workbench.errors import BackendError, ExecutionError, WorkbenchError
 from workbench.ir import Node, Program, Value, arrays_in
 from workbench.ir.cache import Cache
 from workbench.ir.dtypes import dtype_name
@@ -60,7 +60,7 @@ class Trial(Linked):
     def tensors(self, feed: Feed, pair: Pair, dropped: Collection[int]) -> Tensors:
         """Runs as far as the pair. In a body, it gives the occurrence with most local error."""
         worst, found = -1.0, Tensors(None, None, None)
-        feeds, (reference, other) = self._split(feed), self._prepared()
+        feeds, (reference, other) = self.split(feed), self._prepared()
         for sample in self._start(*feeds, dropped).samples():
             if sample.pair is not pair:
                 continue
@@ -79,15 +79,17 @@ class Trial(Linked):
         return found
 
     def _measure(self, feed: Feed, dropped: frozenset[int]) -> Tally:
-        feeds = self._split(feed)
+        feeds = self.split(feed)
         lockstep, tally = self._start(*feeds, dropped), Tally(dropped=dropped)
         reference, other = self._prepared()
         reweighted = self._reweighted(dropped)
         expected, actual = reference.whole_run(feeds[0]), {}
         try:
             actual = other.whole_run(feeds[1])
-        except ExecutionError as error:
-            tally.failure = str(error)
+        except (BackendError, ExecutionError) as error:
+            if isinstance(error, BackendError) and not other.loads_unoptimized():
+                raise
+            tally.failure, tally.whole_run_failed, tally.diverging_feeds = str(error), True, 1
         for sample in lockstep.samples():
             pair = sample.pair
             limits = self.tolerance.limits(sample.expected, sample.precision)
@@ -135,7 +137,7 @@ class Trial(Linked):
 
         return self._cache.get("sides", prepare)
 
-    def _split(self, feed: Feed) -> tuple[dict[Value, Any], dict[Value, Any]]:
+    def split(self, feed: Feed) -> tuple[dict[Value, Any], dict[Value, Any]]:
         """Each side's inputs, from a feed that may also hold some that only one of them has."""
         alignment, (reference, other) = self.alignment, self._prepared()
         graph, twin_graph = alignment.program.graph, alignment.other.graph

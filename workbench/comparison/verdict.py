@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from workbench.comparison.alignment import Alignment, is_computed
 from workbench.comparison.changes import Change
+from workbench.comparison.minimizing.optimizer import OptimizerFault
 from workbench.comparison.randomness import unshared_draws
 from workbench.comparison.ranking import Ranking
 from workbench.comparison.rows import CAUSE, ValueRow
@@ -39,14 +40,19 @@ def write_title(trial: Trial) -> str:
     return f"{short_name(own.model)} against {other}"
 
 
-def write_verdict(trial: Trial, tally: Tally, ranking: Ranking) -> str:
-    """A sentence or two."""
+def write_verdict(
+    trial: Trial, tally: Tally, ranking: Ranking, fault: OptimizerFault | None
+) -> str:
+    """A few sentences."""
     subject = "models" if len(set(trial.engines)) == 1 else "backends"
     first, rows = ranking.first, ranking.rows
+    share = f" on {tally.diverging_feeds:,} of {tally.feeds:,} feeds" * (tally.feeds > 1)
+    if fault and (first is None or first.record.by_optimizer):
+        start = f"The {subject} differ{share}, but only when the whole model is optimized."
+        return f"{start} {_outcome(tally, rows)} {fault}"
     if first is not None:
-        share = f" on {tally.diverging_feeds:,} of {tally.feeds:,} feeds" * (tally.feeds > 1)
         blame, outcome = _blame(first, rows[0]), _outcome(tally, rows)
-        return f"The {subject} differ{share}, first at {blame} {outcome}"
+        return f"The {subject} differ{share}, first at {blame} {outcome} {fault or ''}".strip()
     if tally.failure:
         return "The second side failed to run, though the values that were compared agree."
     if missing := trial.alignment.missing_outputs:
@@ -81,7 +87,7 @@ def _blame(first: ValueRow, worst: ValueRow) -> str:
 
 def _outcome(tally: Tally, rows: Sequence[ValueRow]) -> str:
     if tally.failure:
-        return "The second side failed before the end."
+        return f"The second side failed{' before the end' * (not tally.whole_run_failed)}."
     outputs = [row for row in rows if row.pair.is_output and row.record.total]
     diverging = [row for row in outputs if row.record.diverges]
     if not diverging:
