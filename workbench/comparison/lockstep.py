@@ -15,7 +15,8 @@ from workbench.comparison.alignment import Alignment, GraphMatch, Pair
 from workbench.comparison.sides import Side
 from workbench.comparison.tolerance import lasting_precision, precision_of
 from workbench.errors import ExecutionError
-from workbench.ir import Node, Value, is_float
+from workbench.ir import Listed, Node, Value, is_float
+from workbench.ir.sequences import LongSequence, with_end
 from workbench.runtime import Execution, Plan, Step
 from workbench.tensors import is_numeric
 
@@ -24,7 +25,7 @@ ABSENT: Any = object()
 
 
 class Sample(NamedTuple):
-    """One occurrence of an aligned value, on the host."""
+    """One occurrence of an aligned value, on the host. A growing sequence has only new items."""
 
     pair: Pair
     expected: Any
@@ -57,13 +58,17 @@ class Cursor:
             return ABSENT
         return self.side.backend.download(self._held[value].pop())
 
-    def replace(self, value: Value, depth: int, expected: Any, own: Any) -> None:
-        """Let the steps that are still to come read the reference's data."""
+    def replace(self, value: Value, depth: int, expected: Any, own: Any, known: int) -> None:
+        """Let the steps that are still to come read the reference's data.
+
+        Of a sequence, the first `known` items have been replaced already.
+        """
         values = self.execution.frames[depth].values
-        if (data := _converted(expected, own)) is ABSENT:
+        if (data := _converted(_after(known, expected), _after(known, own))) is ABSENT:
             self.impure.add(value)
             return
         self.impure.discard(value)
+        data = with_end(own, data) if isinstance(own, Listed) else data
         if value in values or value.tensor is not None:
             values[value] = data
         self._held[value] = [data for _ in self._held.get(value, ())]
@@ -125,6 +130,7 @@ class Lockstep:
         pairs = [pair for pair in alignment.pairs if pair.index not in dropped]
         self.reference.readers = {pair.value: 1 for pair in pairs}
         self.free.readers = self.fed.readers = Counter(pair.twin for pair in pairs)
+        self._sequences: dict[int, list[LongSequence]] = {}  # as each pair was last seen
 
     def samples(self) -> Iterator[Sample]:
         """In the reference's order. Its failure is raised; the other side's is kept in `free`."""
@@ -167,18 +173,34 @@ class Lockstep:
             self._check_reference()
             actual = free.take(pair.twin, depth) if free in followers else ABSENT
             local = fed.take(pair.twin, depth) if fed in followers else ABSENT
+            whole = expected, actual, local
+            known = self._known_items(pair, [data for data in whole if data is not ABSENT])
+            expected, actual, local = (_after(known, data) for data in whole)
             if local is not ABSENT:
                 is_impure = pair.twin in fed.impure
-                fed.replace(pair.twin, depth, expected, local)
+                fed.replace(pair.twin, depth, whole[0], whole[2], known)
                 local = ABSENT if is_impure else local
             own = [precision_of(data) for data in (expected, actual, local) if data is not ABSENT]
             before = reference.precision.get(pair.value, 0.0), free.precision.get(pair.twin, 0.0)
             operands = map(reference.side.backend.download, reference.operands)
             yield Sample(pair, expected, actual, local, max(*own, *before), operands)
 
+    def _known_items(self, pair: Pair, sides: list[Any]) -> int:
+        """How many items of a growing sequence were compared in earlier iterations."""
+        earlier = self._sequences.pop(pair.index, [])
+        if not all(isinstance(x, LongSequence) and len(x) == len(sides[0]) for x in sides):
+            return 0
+        self._sequences[pair.index] = sides
+        has_grown = len(earlier) == len(sides) and all(map(LongSequence.extends, sides, earlier))
+        return len(earlier[0]) if has_grown else 0
+
     def _check_reference(self) -> None:
         if self.reference.failure:
             raise self.reference.failure
+
+
+def _after(count: int, data: Any) -> Any:
+    return data[count:] if isinstance(data, LongSequence) else data
 
 
 def _converted(expected: Any, own: Any) -> Any:

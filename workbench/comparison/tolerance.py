@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 
 from workbench.errors import InputError
-from workbench.ir import DType, is_float
+from workbench.ir import DType, Listed, is_float
 from workbench.tensors import Difference, magnitude
 
 _GROWTH, _MOST_INHERITED = 10, 0.02  # The allowance is this many times rtol, up to that error.
@@ -98,8 +98,8 @@ def precision_of(data: Any) -> float:
     """The default rtol for the dtype of a run-time value."""
     if isinstance(data, dict):
         return _RTOL["float32"]  # ONNX's maps hold float32, which arrives as Python's float.
-    if isinstance(data, list):
-        return max(map(precision_of, data), default=0.0)
+    if isinstance(data, Listed):
+        return precision_of(data[0]) if data else 0.0  # Its items have one type.
     return 0.0 if data is None else _default_rtol(data.dtype)
 
 

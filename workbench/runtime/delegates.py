@@ -18,7 +18,7 @@ from workbench.errors import ExecutionError, KernelError
 from workbench.io.reader import function_from_proto
 from workbench.io.value_types import type_to_proto
 from workbench.io.writer import node_to_proto
-from workbench.ir import MapType, Node, Program, TensorType, ValueType
+from workbench.ir import Listed, MapType, Node, Program, TensorType, ValueType
 from workbench.ir.building import single_node
 from workbench.ir.cache import Cache
 from workbench.ir.schemas import attribute_defaults, find_schema
@@ -120,7 +120,7 @@ class ForeignNode:
             if value and value.tensor and self._backend.host.xp.is_constant(inputs[slot])
         }
         feeds = {
-            f"input{slot}": data
+            f"input{slot}": list(data) if isinstance(data, Listed) else data
             for slot, data in enumerate(inputs)
             if data is not None and slot not in weights
         }
