@@ -233,7 +233,7 @@ def cached_session(
         return session
 
     names = None if outputs is None else tuple(outputs)
-    latest = program.cache.get(("onnxruntime", settings, names is None), Cache)
+    latest = program.cache.get(("onnxruntime", *vars(settings).values(), names is None), Cache)
     return latest.at(names).get(names, load)
 
 

@@ -24,13 +24,18 @@ class Bound(NamedTuple):
 def bound_of(kernel: Kernel, ceilings: Ceilings) -> Bound:
     if not kernel.members:
         return Bound(OVERHEAD, None)
-    if kernel.flops is None or kernel.bytes is None or kernel.is_offloaded:
+    if kernel.is_offloaded:
         return Bound("", None)
-    if not kernel.seconds:
+    return bound(kernel.flops, kernel.bytes, kernel.seconds, ceilings.for_type(kernel.dtype))
+
+
+def bound(flops: float | None, bytes: float | None, seconds: float, ceilings: Ceilings) -> Bound:
+    if flops is None or bytes is None:
+        return Bound("", None)
+    if not seconds:
         return Bound(OVERHEAD, None)
-    computing = kernel.flops / ceilings.for_type(kernel.dtype).flops_per_second
-    moving = kernel.bytes / ceilings.bytes_per_second
-    reached = max(computing, moving) / kernel.seconds
+    computing, moving = flops / ceilings.flops_per_second, bytes / ceilings.bytes_per_second
+    reached = max(computing, moving) / seconds
     if reached < _FAR_BELOW:
         return Bound(OVERHEAD, reached)
     return Bound(COMPUTE if computing > moving else MEMORY, reached)

@@ -8,11 +8,18 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from workbench.backends import NAMES, ONNXRUNTIME, Backend, get_backend, onnxruntime
 from workbench.backends.onnxruntime_settings import Settings
-from workbench.errors import InputError, UnknownNameError, unknown_name
+from workbench.errors import (
+    ExecutionError,
+    InputError,
+    SizeConflictError,
+    UnknownNameError,
+    unknown_name,
+)
 from workbench.ir import Program
 from workbench.ops import registry
 from workbench.runtime.handover import hand_over
 from workbench.runtime.inputs import Inputs, check_feeds
+from workbench.runtime.inputs.feeds import size_conflict
 from workbench.runtime.legacy import bind_any_opset
 from workbench.runtime.planner import find_outputs, start
 from workbench.support import blas_threads, physical_cores
@@ -151,8 +158,14 @@ class OnnxRuntime(Settings, Engine):
         if request.on_device:
             raise InputError("on_device=True needs backend='cupy'.")
         find_outputs(program.graph, request.outputs or [])
-        feeds = {value.name: data for value, data in check_feeds(program.graph, inputs).items()}
-        return onnxruntime.cached_session(program, request.outputs, self).run(feeds)
+        feeds = check_feeds(program.graph, inputs)
+        session = onnxruntime.cached_session(program, request.outputs, self)
+        try:
+            return session.run({value.name: data for value, data in feeds.items()})
+        except ExecutionError as error:
+            if conflict := size_conflict(feeds):
+                raise SizeConflictError(f"{error} {conflict}") from None
+            raise
 
     def bare_call(self, program: Program, arrays: Sequence[Any]) -> Callable[[], Any]:
         session = onnxruntime.cached_session(program, None, self).native

@@ -11,7 +11,16 @@ import numpy as np
 
 from workbench import runtime
 from workbench.errors import WorkbenchError
-from workbench.ir import Graph, Node, Program, TensorType, Value, descendants, required_inputs
+from workbench.ir import (
+    Graph,
+    Listed,
+    Node,
+    Program,
+    TensorType,
+    Value,
+    descendants,
+    required_inputs,
+)
 from workbench.ir.types import type_of
 from workbench.passes.extraction import extract
 
@@ -61,7 +70,10 @@ class Piece(NamedTuple):
                 if len(execution.frames) > 1 and execution.frames[1] is not frame:
                     frame = execution.frames[1]
                     graph = frame.plan.graph
-                    last[graph] = {value.name: data for value, data in frame.values.items()}
+                    last[graph] = {
+                        value.name: list(data) if isinstance(data, Listed) else data
+                        for value, data in frame.values.items()
+                    }
                     turns[graph] += 1
                     if turns[graph] <= _FIRST_TURNS:
                         yield graph, last.pop(graph)
