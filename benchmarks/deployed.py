@@ -23,7 +23,7 @@ MIDDLE = "/encoder/layer.2/output/LayerNorm/Add_1_output_0"
 
 
 def report(name: str, finding: str, is_met: bool) -> None:
-    print(f"{name:<18}{finding}{'' if is_met else '  MISSED'}", flush=True)
+    print(f"{name:<20}{finding}{'' if is_met else '  MISSED'}", flush=True)
 
 
 def inputs_of(name: str, model: wb.Model, folder: Path):
