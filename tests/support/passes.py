@@ -1,5 +1,7 @@
 """What the tests of every pass ask."""
 
+import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -8,6 +10,9 @@ import onnx
 
 import workbench as wb
 from tests.support.oracle import assert_same, run_in_ort
+
+
+AT_LENGTH = bool(os.environ.get("PASSES_AT_LENGTH"))
 
 
 def parse(text, opset=21, ir_version=10):
@@ -32,23 +37,36 @@ def assert_equivalent(changed, original, feeds=None, tolerance=1e-5):
 
 
 def assert_usable(changed, original, feeds):
-    """`changed` saves. ONNX's checker and ONNX Runtime accept it, if they accept `original`."""
-    with tempfile.TemporaryDirectory() as folder:
-        changed.save(Path(folder, "changed.onnx"))
-    for judge in (
-        lambda proto: onnx.checker.check_model(proto, full_check=True),
-        lambda proto: run_in_ort(proto, feeds),
-    ):
-        try:
-            judge(changed.to_onnx())
-        except Exception:
-            if _accepts(judge, original.to_onnx()):
-                raise
+    """The checker, `save` and ONNX Runtime accept `changed`, as far as they accept `original`.
 
-
-def _accepts(judge, proto):
+    Returns ONNX Runtime's outputs, or None.
+    """
+    proto = changed.to_onnx()
     try:
-        judge(proto)
+        onnx.checker.check_model(proto, full_check=True)
+        with tempfile.TemporaryDirectory() as folder:
+            changed.save(Path(folder, "changed.onnx"))
+    except Exception:
+        if _succeeds(onnx.checker.check_model, original.to_onnx(), True):
+            raise
+    try:
+        return run_in_ort(proto, feeds)
+    except Exception as error:
+        is_excused = changed.opsets != original.opsets and _lacks_version(original, str(error))
+        if not is_excused and _succeeds(run_in_ort, original.to_onnx(), feeds):
+            raise
+    return None
+
+
+def _lacks_version(model, message):
+    """ONNX Runtime does not have the newest opsets, nor each operator of a model in every other."""
+    missing = re.search(r"Could not find an implementation for (\w+)", message)
+    return missing[1] in operators(model) if missing else "ValidateOpsetForDomain" in message
+
+
+def _succeeds(function, *arguments):
+    try:
+        function(*arguments)
     except Exception:
         return False
     return True

@@ -29,7 +29,9 @@ def pin(
         if isinstance(value.type, TensorType | None) and shape not in (None, value.shape):
             _check_default(value, shape)
             pairs = zip(value.shape or (), shape or (), strict=False)
-            sizes.update({old: new for old, new in pairs if dim_name(old)})
+            for old, new in pairs:
+                if dim_name(old):  # A name that is given two sizes says nothing of either.
+                    sizes[old] = new if sizes.get(old, new) == new else None
             value.type = TensorType(value.dtype, shape)
             log.add(f"Pinned inputs to {format_shape(shape)}", value)
     _refresh_declarations(pinned, sizes, log)

@@ -4,12 +4,14 @@ from collections.abc import Collection
 
 import numpy as np
 
-from workbench.ir import Node, is_op
+from workbench.ir import Node, Value, is_op
+from workbench.ops import moved_inputs
 from workbench.passes.float16.flow import Flow
-from workbench.passes.float16.narrowing import LARGEST, exceeds
+from workbench.passes.float16.narrowing import LARGEST, exceeds, vanishes
 from workbench.structure import is_random
 
 ASKED = "as asked"
+_BEYOND = "for they read numbers beyond float16's range"
 
 # Their schemas allow float16, but it would move a boundary or a quantization step.
 _QUANTIZING = ("BitCast", "DequantizeLinear", "QLinearMatMul", "QuantizeLinear")
@@ -18,8 +20,16 @@ _SEPARATE_POSITIONS = ("OneHot", "Resize", "Upsample")  # These have a type of t
 
 def full_precision_nodes(flow: Flow, asked: Collection[Node]) -> dict[Node, str]:
     """The end of the sentence "Kept in float32, ..." for each node that float16 would harm."""
-    reasons = {node: ASKED if node in asked else _reason(node, flow) for node in flow.nodes}
-    return {node: reason for node, reason in reasons.items() if reason}
+    reasons = {}
+    above_zero: set[Value] = set()  # These are kept from zero by an epsilon that a cast would lose.
+    for node in flow.nodes:
+        reads_epsilon = not above_zero.isdisjoint(flow.operands(node))
+        reason = ASKED if node in asked else _reason(node, flow) or (reads_epsilon and _BEYOND)
+        if reason:
+            reasons[node] = reason
+            if _adds_epsilon(node, flow) or (reads_epsilon and _stays_small(node)):
+                above_zero.update(node.results)
+    return reasons
 
 
 def _reason(node: Node, flow: Flow) -> str | None:
@@ -28,7 +38,7 @@ def _reason(node: Node, flow: Flow) -> str | None:
     if _works_on_positions(node, flow):
         return "for they work on sizes, positions or whole numbers"
     if _scales_widely(node, flow):
-        return "for they read numbers beyond float16's range"
+        return _BEYOND
     if is_random(node) or _scatters_with_reduction(node):
         return "for ONNX Runtime has no float16 form of them"
     return None
@@ -52,6 +62,15 @@ def _scales_widely(node: Node, flow: Flow) -> bool:
         return any(flow.dtype(value) == np.float64 for value in operands)
     constants = filter(flow.is_constant, operands if is_op(node, "Div", "Mul") else ())
     return any(exceeds(flow.content(value), LARGEST) for value in constants)
+
+
+def _adds_epsilon(node: Node, flow: Flow) -> bool:
+    operands = flow.operands(node) if is_op(node, "Add", "Clip", "Max") else ()
+    return any(flow.is_constant(value) and vanishes(flow.content(value)) for value in operands)
+
+
+def _stays_small(node: Node) -> bool:
+    return is_op(node, "Cast", "Sqrt") or 0 in moved_inputs(node)
 
 
 def _rescales_integers(node: Node) -> bool:

@@ -36,8 +36,6 @@ FULL: DType = np.dtype(np.float32)
 HALF: DType = np.dtype(np.float16)
 
 _OLDEST_CAST = 6  # Before that opset it named its type in words, which runtimes do not read.
-# The attribute that sets the type of an operator's result, where no input does.
-_RESULT_TYPES = {"Cast": "to", "EyeLike": "dtype"}
 _FULL_INPUTS = frozenset({("Resize", "roi"), ("OneHot", "indices"), ("OneHot", "depth")})
 
 
@@ -147,7 +145,7 @@ class _Conversion:
         if not all(isinstance(type, TensorType) and type.dtype is not None for type in types):
             return False
         # A result can change its type only if an input or an attribute that we know sets it.
-        has_control = node.op_type in _RESULT_TYPES or node.op_type == "ConstantOfShape"
+        has_control = is_op(node, "Cast", "ConstantOfShape")
         follows = {formal.type_str for formal in _formals(schema.inputs, node.inputs)}
         first = schema.outputs[0].type_str
         if self._is_full(node.outputs[0]):
@@ -155,8 +153,8 @@ class _Conversion:
         return True
 
     def _retarget(self, node: Node) -> None:
-        if node.op_type in _RESULT_TYPES:
-            node.attributes[_RESULT_TYPES[node.op_type]] = int(TensorProto.FLOAT16)
+        if node.op_type == "Cast":
+            node.attributes["to"] = int(TensorProto.FLOAT16)
         elif node.op_type == "ConstantOfShape":
             fill = node.attributes.get("value")
             array = np.zeros(1, FULL) if fill is None else fill.numpy()

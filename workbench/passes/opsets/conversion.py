@@ -101,7 +101,9 @@ class _Conversion:
                 return False
             if node.op_type == "Upsample" and version in (10, 11) and self._goal > 10:
                 return version == 11  # It skips Resize-10, of which less can be assumed.
-            is_new = old.since_version == version and (node.op_type, version) not in DOWN
+            is_new = old.since_version == version or (
+                (node.op_type, version) in lowering.REDEFINED and self._goal < version
+            )
             return new.since_version == version and is_new == first
 
         return list(filter(is_affected, self._program.graph.all_nodes()))

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from workbench.ir import constant_of, is_used
-from workbench.ir.dtypes import is_float
+from workbench.ir.dtypes import as_dtype, is_float
 from workbench.ir.schemas import attribute_defaults, find_schema
 from workbench.passes.opsets.edit import DOWN, Edit, rule
 from workbench.passes.opsets.norms import define_group_norm, define_mean_variance_norm
@@ -14,6 +15,9 @@ from workbench.structure import is_inference_dropout
 
 REVIEWED_OPSET = 29
 """Up to here, each version that did more to an operator than add to it has a rule."""
+
+REDEFINED = {("HammingWindow", 29)}
+"""The older versions compute something else, so these are replaced by their definitions."""
 
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
 _NEW_MODES = {
@@ -93,6 +97,8 @@ def _clip_by_attributes(edit: Edit) -> None:
     for slot, name in enumerate(("min", "max"), start=1):
         for bound in edit.numbers(slot, name):
             edit.node.attributes[name] = float(bound)
+    if (low := edit.node.attributes.get("min")) is not None:  # Where they cross, `max` wins.
+        edit.node.attributes["min"] = min(low, edit.node.attributes.get("max", low))
     edit.node.inputs = edit.node.inputs[:1]
 
 
@@ -214,6 +220,24 @@ def _pad_every_axis(edit: Edit) -> None:
 def _axis_to_attribute(edit: Edit) -> None:
     (edit.node.attributes["axis"],) = edit.numbers(2, "axis") or [-2]
     edit.node.inputs = edit.node.inputs[:2]
+
+
+@rule(DOWN, 24, "Cast", "CastLike")
+def _saturate_infinities(edit: Edit) -> None:
+    """They used to become NaN in the float8 types that have no negative zero."""
+    drop_additions(edit)
+    source, to = edit.fact().dtype, edit.settings.get("to")
+    target = edit.fact(1).dtype if to is None else as_dtype(to)
+    is_wide = source is not None and is_float(source) and source.itemsize > 1
+    if (
+        is_wide
+        and target is not None
+        and target.name.endswith("fnuz")
+        and edit.settings["saturate"]
+    ):
+        largest = float(ml_dtypes.finfo(target).max)
+        bounds = (edit.constant(bound, source) for bound in (-largest, largest))
+        edit.node.set_input(0, edit.add("Clip", edit.input(0), *bounds))
 
 
 @rule(DOWN, 28, "Mod")

@@ -118,3 +118,8 @@ def _scale_each_channel(edit: Edit) -> None:
         return
     for slot, data in enumerate((scale, bias), start=1):
         edit.node.set_input(slot, edit.constant(np.repeat(data, channels // scale.size)))
+
+
+@rule(UP, 29, "HammingWindow")
+def _keep_exact_coefficients(edit: Edit) -> None:
+    edit.node.attributes.update(alpha=25 / 46, beta=21 / 46)
