@@ -11,7 +11,6 @@ import onnx
 import workbench as wb
 from tests.support.oracle import assert_same, run_in_ort
 
-
 AT_LENGTH = bool(os.environ.get("PASSES_AT_LENGTH"))
 
 

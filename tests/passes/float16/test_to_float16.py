@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 import workbench as wb
-from tests.support.oracle import relative_error, run_in_ort
+from tests.support.oracle import assert_same, relative_error, run_in_ort
 from tests.support.passes import assert_equivalent, operators, padded_tokens, parse
 
 MODEL = """g (float[2] x) => (float[2] y) <float[2] w = {0.1, 0.2}> {
@@ -82,6 +82,92 @@ def test_arithmetic_on_sizes_stays_exact():
     model = parse("""g (float[N] x) => (int64[1] y) {
         s = Shape(x)  f = Cast<to = 1>(s)  r = Floor(f)  y = Cast<to = 7>(r) }""")
     assert model.to_float16().run({"x": np.zeros(4097, np.float32)})["y"] == 4097
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Concat<axis = 0>(one, ratio)  y = Resize(x, , s)",
+        "s = Shape(x)  f = Cast<to = 1>(s)  m = Mul(f, factors)  n = Cast<to = 7>(m)"
+        "  y = Resize(x, , , n)",
+        "s = Size(x)  p = Range(zero, s, step)  f = Cast<to = 1>(p)  a = Mul(f, ratio)  c = Cos(a)"
+        "  y = Add(x, c)",
+        "m = Mul(x, big)  i = Cast<to = 7>(m)  y = Gather<axis = 1>(x, i)",
+        "m = Mul(x, big)  y = Sin(m)",
+        "s = Size(x)  f = Cast<to = 1>(s)  q = Mul(f, f)  m = Mul(x, big)  y = Div(m, q)",
+        "m = Mul(x, big)  y = Div(m, huge)",
+        "m = Mul(x, big)  i = If(yes) <then_branch = p () => (a) { a = Identity(m) },"
+        " else_branch = q () => (b) { b = Neg(m) }>  r = Floor(i)  y = Mod<fmod = 1>(r, two)",
+    ],
+)
+def test_sizes_positions_and_indices_are_not_rounded(body):
+    model = parse(f"""g (float[1, N] x) => (float[] y) <float[1] one = {{1}}, float two = {{2}},
+        float[1] ratio = {{0.4}}, float[2] factors = {{1, 2}}, int64 zero = {{0}},
+        int64 step = {{1}}, float big = {{4000}}, float huge = {{1e6}}, bool yes = {{1}}>
+        {{ {body} }}""")
+    x = np.random.default_rng(0).uniform(0.1, 1, (1, 4105)).astype(np.float32)
+    expected = run_in_ort(model.to_onnx(), {"x": x})["y"]
+    scale = np.abs(expected).max()
+    assert_same(model.to_float16().run(x)["y"], expected, rtol=0, atol=2e-3 * scale)
+
+
+def test_a_network_is_converted_though_its_result_becomes_an_index():
+    model = parse("""g (float[1, 2] x) => (int64[1, 2] y) <float[2, 2] w = {1, 2, 3, 4}> {
+        t = MatMul(x, w)  u = Relu(t)  y = Cast<to = 7>(u) }""")
+    assert dtypes(model.to_float16(), "wtu") == ["float16"] * 3
+
+
+@pytest.mark.parametrize("keep", [[], ["Mul", "Add", "ConstantOfShape"]])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "b = Mul(padding, lowest)  s = Add(x, b)",
+        "c = Cast<to = 1>(wide)  b = Mul(padding, c)  t = Add(x, b)  s = Add(t, b)",
+        "r = Reshape(lowest, flat)  p = Cast<to = 9>(padding)  s = Where(p, r, x)",
+        "n = Shape(x)  f = ConstantOfShape<value = float[1] {-1e30}>(n)  b = Mul(f, padding)"
+        "  s = Add(x, b)",
+        "i = Cast<to = 7>(padding)  f = Cast<to = 1>(i)  b = Mul(f, lowest)  s = Add(x, b)",
+        "b = If(yes) <then_branch = p () => (m) { m = Mul(padding, lowest) },"
+        " else_branch = q () => (n) { n = Neg(padding) }>  s = Add(x, b)",
+    ],
+)
+def test_a_mask_leaves_room_for_the_scores(body, keep):
+    model = parse(f"""g (float[2, 2] x, float[2, 2] padding) => (float[2, 2] y)
+        <float lowest = {{-3.4e38}}, double wide = {{-1e30}}, int64[1] flat = {{1}},
+        bool yes = {{1}}> {{ {body}  y = Softmax(s) }}""")
+    feeds = {"x": np.full((2, 2), -40, np.float32), "padding": np.float32([[0, 1], [1, 1]])}
+    assert model.to_float16(keep=keep).run(feeds)["y"].tolist() == [[1, 0], [0.5, 0.5]]
+
+
+@pytest.mark.parametrize("keep", [[], ["Add"]])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "e = Cast<to = 1>(tiny)  d = Add(x, e)",
+        "e = Mul(tiny, tiny)  v = Add(x, e)  d = Sqrt(v)",
+        "e = CastLike(tiny, x)  d = Max(x, e)",
+        "i = Cast<to = 7>(x)  count = Cast<to = 1>(i)  d = Clip(count, tiny)",
+    ],
+)
+def test_an_epsilon_still_keeps_a_divisor_from_zero(body, keep):
+    model = parse(f"""g (float[1] x) => (float[1] y) <float tiny = {{1e-12}}> {{
+        {body}  y = Div(x, d) }}""")
+    assert model.to_float16(keep=keep).run(np.float32([0]))["y"].tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("body", "opset"),
+    [
+        ("n = RandomNormal<shape = [2], scale = 1e-6>()  y = Add(x, n)", 17),
+        ("n = RandomUniformLike<high = 1e-6>(x)  y = Add(x, n)", 17),
+        ('i = Constant<value = int64[2, 1] {1, 1}>()'
+         '  y = ScatterND<reduction = "add">(x, i, x)', 17),
+        ("s = Shape(x)  t = Reshape(x, s)  y = MatMul(t, x)", 5),
+    ],
+)  # fmt: skip
+def test_onnx_runtime_still_runs_the_model(body, opset):
+    model = parse(f"g (float[2, 2] x) => (float[2, 2] y) {{ {body} }}", opset)
+    assert_equivalent(model.to_float16(), model, tolerance=5e-3)
 
 
 def test_an_unknown_operator_keeps_its_float32_input():

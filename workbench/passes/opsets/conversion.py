@@ -148,8 +148,8 @@ def _unchanged(edit: Edit) -> None:
 def _expand(edit: Edit) -> None:
     """Replace a node by the older operators that define it."""
     node, opset = edit.node, edit.opset
-    if node.op_type in DEFINITIONS:
-        DEFINITIONS[node.op_type](edit)
+    if rule := DEFINITIONS.get(node.op_type) or DOWN.get((node.op_type, opset)):
+        rule(edit)
         return
     too_new = f"the operator came with opset {opset}"
     if not has_function_body(node, opset):
