@@ -179,3 +179,16 @@ def test_a_function_that_calls_itself_is_reported():
     (function,) = model.program.functions.values()
     function.graph.add_node("Gram", function.graph.inputs[:1], domain="my")
     assert "call themselves" in str(model.analyze().unknowns)
+
+
+@pytest.mark.parametrize("limit", ["MAX_LOOP_STEPS", "MAX_LOOP_SECONDS"])
+def test_real_inputs_do_not_follow_an_endless_loop_for_ever(monkeypatch, limit):
+    monkeypatch.setattr(f"workbench.analysis.shapes.settling.{limit}", 0.01)
+    model = wb.parse("""g (float[2] x, bool go) => (float[2] y) {
+        [spin] y = Loop(, go, x) <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] e) {
+            d = Identity(c)  e = Neg(a) }> }""")
+    inputs = {"x": [1, 2], "go": True}
+    report = model.analyze(inputs)
+    assert "Loop 'spin' had not ended at the limit" in report.unknowns[0].reason
+    assert report.shape("y") == (2,)
+    assert "<svg" in model.to_svg(inputs=inputs)

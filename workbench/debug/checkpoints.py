@@ -2,11 +2,12 @@
 
 import bisect
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from workbench.ir import Value, ValueType, arrays_in, buffer_of
+from workbench.ir import Listed, Value, ValueType, arrays_in, buffer_of
 from workbench.ir.buffer_tree import BufferTree
+from workbench.ir.sequences import as_sequence
 from workbench.ops.machinery import Array
 from workbench.runtime import Execution, Frame, Plan
 from workbench.runtime.execution import Values
@@ -38,7 +39,7 @@ class Checkpoint:
             _Place(frame.plan, frame.position, frame.iteration, tuple(filter(None, frame.values)))
             for frame in frames
         ]
-        self._tree = BufferTree([(list(f.values.values()), f.collected) for f in frames])
+        self._tree = BufferTree([(_as_lists(f.values.values()), f.collected) for f in frames])
 
     @property
     def types(self) -> dict[str, ValueType | tuple[ValueType, ...]]:
@@ -52,8 +53,8 @@ class Checkpoint:
     def _frames(self) -> list[Frame]:
         frames = []
         for place, (live, collected) in zip(self._places, self._tree.to_tuple(), strict=True):
-            held = dict(zip(place.values, _as_lists(live), strict=True))
-            rows = [tuple(row) for row in _as_lists(collected)]
+            held = dict(zip(place.values, _as_sequences(live), strict=True))
+            rows = [tuple(_as_sequences(row)) for row in collected]
             values = Values(held, place.plan.constants)
             frames.append(Frame(place.plan, values, place.position, place.iteration, rows))
         return frames
@@ -140,6 +141,11 @@ class Checkpoints:
             del self._evicted[next(iter(self._evicted))]
 
 
-def _as_lists(nested: tuple[Any, ...]) -> list[Any]:
-    """A tree gives tuples, where a run-time sequence is a list."""
-    return [_as_lists(item) if isinstance(item, tuple) else item for item in nested]
+def _as_lists(values: Iterable[Any]) -> list[Any]:
+    """A tree takes a sequence as a list."""
+    return [_as_lists(data) if isinstance(data, Listed) else data for data in values]
+
+
+def _as_sequences(nested: tuple[Any, ...]) -> list[Any]:
+    """A tree gives a sequence as a tuple."""
+    return [as_sequence(_as_sequences(x)) if isinstance(x, tuple) else x for x in nested]

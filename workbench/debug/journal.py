@@ -9,10 +9,11 @@ from __future__ import annotations
 import bisect
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from workbench.ir import TensorType, Value, ValueType, arrays_in
+from workbench.ir import Listed, TensorType, Value, ValueType
+from workbench.ir.sequences import fold
 from workbench.ir.types import type_of
 from workbench.runtime import Execution, Frame, Plan, Step
 
@@ -123,11 +124,16 @@ def _note(data: Any) -> tuple[int, Any, Any]:
     try:
         return data.nbytes, data.dtype, data.shape
     except AttributeError:
-        return _bytes_in([data]), type_of(data), None
+        return _bytes_in(data), type_of(data), None
 
 
-def _bytes_in(items: Iterable[Any]) -> int:
-    return sum(item.nbytes for item in arrays_in(list(items)))
+def _bytes_in(data: Any) -> int:
+    is_nested = isinstance(data, Listed | tuple)
+    return fold(data, _add_bytes, 0) if is_nested else getattr(data, "nbytes", 0)
+
+
+def _add_bytes(total: int, item: Any) -> int:
+    return total + _bytes_in(item)
 
 
 def _live_bytes(execution: Execution) -> int:
@@ -136,5 +142,5 @@ def _live_bytes(execution: Execution) -> int:
 
 def _frame_bytes(frame: Frame) -> int:
     graph = frame.plan.graph
-    own = (data for value, data in frame.values.items() if value and value.graph is graph)
+    own = [data for value, data in frame.values.items() if value and value.graph is graph]
     return _bytes_in(own) + len(frame.collected) * _bytes_in(frame.collected[-1:])

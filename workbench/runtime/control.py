@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench.errors import GraphError, KernelError
-from workbench.ir import Graph, Node, TensorType, Value, describe
+from workbench.ir import Graph, Listed, Node, TensorType, Value, describe
+from workbench.ir.sequences import as_sequence
 from workbench.ops.machinery import Array, normalize_axis
 from workbench.runtime.plan import Control, Enter, Plan
 
@@ -175,9 +176,10 @@ class SequenceMap(_OneBody):
     def advance(
         self, inputs: Sequence[Any], finished: int, results: Sequence[Any], collected: Collected
     ) -> Outcome:
-        if finished < _common_length([len(x) for x in inputs if isinstance(x, list)]):
-            return Enter(self.body, [x[finished] if isinstance(x, list) else x for x in inputs])
-        return [[row[column] for row in collected] for column in range(len(self.body.outputs))]
+        if finished < _common_length([len(x) for x in inputs if isinstance(x, Listed)]):
+            return Enter(self.body, [x[finished] if isinstance(x, Listed) else x for x in inputs])
+        columns = range(len(self.body.outputs))
+        return [as_sequence([row[column] for row in collected]) for column in columns]
 
 
 CONTROL_FLOW = frozenset({"If", "Loop", "Scan", "SequenceMap"})

@@ -162,7 +162,9 @@ def _unrolled(site: Site, state: list[Fact], counted_only: bool) -> Visit | None
             return None
         site.tracer.budget -= 1
         frames.append(site.enter("body", [from_data(np.array(iteration, np.int64)), *state]))
-        state = results_of(frames[-1])[: len(state)]
+        before, state = state, results_of(frames[-1])[: len(state)]
+        if trips is None and state == before and not frames[-1].graph.inputs[0].uses:
+            return None  # It never ends.
     if not frames:
         return None
     columns = zip(*(results_of(frame)[len(state) :] for frame in frames), strict=True)

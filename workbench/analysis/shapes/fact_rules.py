@@ -4,7 +4,7 @@ The items of a sequence are followed one by one while their number is known. Whe
 `Undetermined`, ONNX's inference gives the type that all items share.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from workbench.analysis.shapes.query import Query, Undetermined
 from workbench.analysis.shapes.rules import concatenated
 from workbench.ir import OptionalType, SequenceType, TensorType
 from workbench.ir.dtypes import dtype_from_code
+from workbench.ir.sequences import LongSequence, appended
 from workbench.ir.tensor import SMALL
 from workbench.ops.machinery import normalize_axis
 
@@ -20,13 +21,14 @@ _INT64 = np.dtype(np.int64)
 
 
 def sequence_of(items: Iterable[Fact], like: Fact) -> Fact:
-    return Fact(container=SequenceType(TensorType(like.dtype)), items=tuple(items))
+    held = items if isinstance(items, LongSequence) else tuple(items)
+    return Fact(container=SequenceType(TensorType(like.dtype)), items=held)
 
 
-def _items(query: Query) -> list[Fact]:
+def _items(query: Query) -> Sequence[Fact]:
     if (items := query.fact().items) is None:
         raise Undetermined
-    return list(items)
+    return items
 
 
 def _position(query: Query, slot: int, default: int) -> int:
@@ -43,14 +45,16 @@ def _construct(query: Query) -> Fact:
 
 def _insert(query: Query) -> Fact:
     items = _items(query)
+    item, place = query.fact(1), _position(query, 2, len(items))
+    if place == len(items):
+        return sequence_of(appended(items, item), item)
     if len(items) >= SMALL:
-        raise Undetermined  # Following a long loop's appends would take quadratic time.
-    items.insert(_position(query, 2, len(items)), query.fact(1))
-    return sequence_of(items, query.fact(1))
+        raise Undetermined  # A long loop that inserts elsewhere would take quadratic time.
+    return sequence_of([*items[:place], item, *items[place:]], item)
 
 
 def _erase(query: Query) -> Fact:
-    items = _items(query)
+    items = list(_items(query))
     erased = items.pop(_position(query, 1, -1))
     return sequence_of(items, erased)
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from workbench.analysis import sizes
-from workbench.ir import Dim, Node, OptionalType, SequenceType, TensorType, ValueType
+from workbench.ir import Dim, Listed, Node, OptionalType, SequenceType, TensorType, ValueType
 from workbench.ir.dtypes import STRING, DType
+from workbench.ir.sequences import appended, as_sequence, fold
 from workbench.ir.tensor import SMALL
 from workbench.ir.types import format_shape, type_of
 from workbench.ops.machinery import HostArray, Size
@@ -43,18 +44,21 @@ class Fact:
 
     Data of a numeric dtype is an object array when some elements are formulas or None. A sequence,
     optional or map has its type in `container`, and its contents in `items` if they are known.
+    Those are read with `fold`, since a loop that appends has a longer sequence in each iteration.
     """
 
     dtype: DType | None = None
     shape: Sizes | None = None
     data: HostArray | None = None
     container: ValueType | None = None
-    items: tuple[Fact, ...] | None = None
+    items: Sequence[Fact] | None = None
     gap: Gap | None = None
     _key: tuple[Any, ...] = field(init=False, repr=False)
     _hash: int = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        if self.items:
+            object.__setattr__(self, "items", as_sequence(self.items))
         data: Any = self.data
         if data is not None:
             data = tuple(data.flat) if data.dtype == object else data.tobytes()
@@ -68,13 +72,13 @@ class Fact:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Fact) and self._key == other._key
+        return isinstance(other, Fact) and self._hash == other._hash and self._key == other._key
 
     @functools.cached_property
     def is_complete(self) -> bool:
         """Whether every size is a number or a formula."""
         if self.container is not None:
-            return self.items is not None and all(item.is_complete for item in self.items)
+            return self.items is not None and fold(self.items, _stay_complete, True)
         return self.shape is not None and not any(size is None for size in self.shape)
 
     @functools.cached_property
@@ -85,7 +89,7 @@ class Fact:
     def nbytes(self) -> Size:
         """In memory, where even a 4-bit element takes a byte and a string is one pointer."""
         if self.items is not None:
-            return sizes.total(item.nbytes for item in self.items)
+            return fold(self.items, _add_bytes, 0)
         return None if self.dtype is None else sizes.product([self.size, self.dtype.itemsize])
 
     @functools.cached_property
@@ -112,15 +116,15 @@ class Fact:
     @property
     def has_formulas(self) -> bool:
         elements = () if self.data is None or self.is_concrete else self.data.flat
-        return any(map(sizes.is_formula, (*(self.shape or ()), *elements))) or any(
-            item.has_formulas for item in self.items or ()
+        return any(map(sizes.is_formula, (*(self.shape or ()), *elements))) or fold(
+            self.items or (), _get_formulas, False
         )
 
     @functools.cached_property
     def bare(self) -> Fact:
         """The same without data."""
         if self.items:
-            return replace(self, items=tuple(item.bare for item in self.items))
+            return replace(self, items=fold(self.items, _add_bare, ()))
         return self if self.data is None else replace(self, data=None)
 
     @functools.cached_property
@@ -130,7 +134,7 @@ class Fact:
 
     def to_type(self, spell: Callable[[Size], str]) -> ValueType | None:
         if self.items and isinstance(self.container, SequenceType | OptionalType):
-            return type(self.container)(join_all(self.items).to_type(spell))
+            return type(self.container)(element_of(self).to_type(spell))
         if self.container is not None or (self.dtype is None and self.shape is None):
             return self.container
         if self.shape is None:
@@ -148,13 +152,37 @@ class Fact:
 NOTHING = Fact()
 
 
+def _stay_complete(so_far: bool, item: Fact) -> bool:
+    return so_far and item.is_complete
+
+
+def _get_formulas(so_far: bool, item: Fact) -> bool:
+    return so_far or item.has_formulas
+
+
+def _add_bytes(total: Size, item: Fact) -> Size:
+    return sizes.total([total, item.nbytes])
+
+
+def _add_bare(items: Sequence[Fact], item: Fact) -> Sequence[Fact]:
+    return appended(items, item.bare)
+
+
+def _add_fact(items: Sequence[Fact], data: Any, keep: bool) -> Sequence[Fact]:
+    return appended(items, from_data(data, keep=keep))
+
+
+def _widen(shared: Fact | None, item: Fact) -> Fact | None:
+    return item if shared is None else join(shared, item)
+
+
 def from_data(data: Any, *, keep: bool = True) -> Fact:
     """The facts of a run-time value. Small data is kept when `keep` says so."""
     if isinstance(data, np.ndarray):
         dtype = STRING if data.dtype == object else data.dtype
         return Fact(dtype, data.shape, data if keep and data.size <= SMALL else None)
-    items = data if isinstance(data, list) else ()
-    return Fact(container=type_of(data), items=tuple(from_data(x, keep=keep) for x in items))
+    items = data if isinstance(data, Listed) else ()
+    return Fact(container=type_of(data), items=fold(items, _add_fact, (), keep))
 
 
 def from_elements(dtype: DType | None, elements: Any) -> Fact:
@@ -181,9 +209,8 @@ def static_size(dim: Dim) -> Size:
 
 def element_of(container: Fact) -> Fact:
     """What holds for every item of a sequence, or for the content of an optional."""
-    if container.items:
-        return join_all(container.items)
-    return from_type(getattr(container.container, "element", None), static_size)
+    shared = fold(container.items or (), _widen, None)
+    return shared or from_type(getattr(container.container, "element", None), static_size)
 
 
 def join(a: Fact, b: Fact) -> Fact:

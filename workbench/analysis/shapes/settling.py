@@ -1,5 +1,6 @@
 """Let a real run tell what inference cannot. It goes no further than the last open question."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,10 +8,14 @@ from workbench.analysis.shapes.demand import wanted_values
 from workbench.analysis.shapes.facts import Certainty, Fact, from_data
 from workbench.analysis.shapes.query import Query
 from workbench.analysis.shapes.trace import Entry, Frame, Visit
-from workbench.errors import WorkbenchError
-from workbench.ir import Node, Program, Value, predecessors
+from workbench.errors import SizeConflictError, WorkbenchError
+from workbench.ir import Node, Program, Value, is_op, predecessors
 from workbench.runtime import Execution, Plan, Step, build_plan
 from workbench.runtime.planner import has_kernel, runs_on_onnxruntime
+
+MAX_LOOP_STEPS = 100_000
+MAX_LOOP_SECONDS = 30
+"""What the run may spend inside Loops, in all. One that never ends looks like any other."""
 
 
 def is_open(visit: Visit) -> bool:
@@ -41,6 +46,7 @@ class Settler:
         self._entries: list[list[Entry]] = []  # for each control node that is under way
         self._frames: list[Frame] = []
         self._execution: Execution | None = None
+        self._loop_steps, self._loop_seconds = 0, 0.0
         names = [
             v.name for visit in draft.visits if visit.node in self._open for v in visit.node.results
         ]
@@ -56,11 +62,28 @@ class Settler:
             return visit
         try:
             while visit.node not in self._seen and not (execution.done or self.failure):
-                self._step(execution)
+                self._limited_step(execution)
+        except SizeConflictError:
+            raise
         except WorkbenchError as error:
             self.failure = str(error)
         seen = self._seen.get(visit.node)
         return visit if seen is None else seen._replace(definition=visit.definition)
+
+    def _limited_step(self, execution: Execution) -> None:
+        around = (frame.step for frame in execution.frames[:-1])
+        loop = next((step for step in around if is_op(step.node, "Loop")), None)
+        began = time.perf_counter()
+        self._step(execution)
+        if loop is None:
+            return
+        self._loop_steps += 1
+        self._loop_seconds += time.perf_counter() - began
+        if self._loop_steps >= MAX_LOOP_STEPS or self._loop_seconds >= MAX_LOOP_SECONDS:
+            self.failure = (
+                f"Loop {loop.label!r} had not ended at the limit of {MAX_LOOP_STEPS:,} steps or "
+                f"{MAX_LOOP_SECONDS} s in loops. model.debug(inputs) can step through it."
+            )
 
     def _step(self, execution: Execution) -> None:
         depth, entered = execution.depth, []
