@@ -39,7 +39,7 @@ class Checkpoint:
             _Place(frame.plan, frame.position, frame.iteration, tuple(filter(None, frame.values)))
             for frame in frames
         ]
-        self._tree = BufferTree([(_as_lists(f.values.values()), f.collected) for f in frames])
+        self._tree = BufferTree([(as_lists(f.values.values()), f.collected) for f in frames])
 
     @property
     def types(self) -> dict[str, ValueType | tuple[ValueType, ...]]:
@@ -141,9 +141,9 @@ class Checkpoints:
             del self._evicted[next(iter(self._evicted))]
 
 
-def _as_lists(values: Iterable[Any]) -> list[Any]:
-    """A tree takes a sequence as a list."""
-    return [_as_lists(data) if isinstance(data, Listed) else data for data in values]
+def as_lists(values: Iterable[Any]) -> list[Any]:
+    """The values with each sequence as a plain list, as a tree or a view takes it."""
+    return [as_lists(data) if isinstance(data, Listed) else data for data in values]
 
 
 def _as_sequences(nested: tuple[Any, ...]) -> list[Any]:
