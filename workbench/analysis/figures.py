@@ -16,7 +16,7 @@ from workbench.analysis.unknowns import cause_of, collect_unknowns, describe_gap
 from workbench.ir import Node, Program, Value, ValueType, required_inputs
 from workbench.ir.pickling import Linked
 from workbench.ops.machinery import Size
-from workbench.results import Amount, Column, Doubt, Group, NodeTable, Row, snapshot
+from workbench.results import Amount, Column, Doubt, Group, NodeTable, Row, roll_up, snapshot
 from workbench.structure import Layer, Name, Reading, families, names_in
 from workbench.support import format_bytes, format_count
 
@@ -116,6 +116,21 @@ class Analysis(Topology, Linked):
         nodes = self._names.nodes(part, *first)
         within = {inner for node in nodes for inner in self._names.with_bodies([node])[1:]}
         return add_costs(self.total(node) for node in nodes if node not in within)
+
+    def wholes(self, *figures: str) -> dict[Node, Amount]:
+        """The sum of these figures for each control node and call, as `total` gives them.
+
+        Adding up a body's rows would count both branches, one iteration, or every call. That is
+        right only for weights, so there is nothing for those alone.
+        """
+        found = {}
+        for node in self._with_bodies if set(figures) & set(Work._fields) else ():
+            cost = self.total(node)
+            known = roll_up((getattr(cost, name) for name in figures), sizes.total).known
+            found[node] = Amount(
+                known, Doubt.ROUGH if cost.runs is None else Doubt(not cost.complete)
+            )
+        return found
 
     def cost_of(self, group: Group, by: str) -> NodeCost:
         """A layer's includes the work of the shared functions that it calls."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import ClassVar
 
 from workbench import hooks
@@ -10,7 +11,7 @@ from workbench.analysis.figures import Analysis
 from workbench.analysis.shapes.inference import Dims, InputShapes, infer
 from workbench.ir import Program
 from workbench.ops import registry
-from workbench.results import Format, Group, Record, Result
+from workbench.results import Format, Group, Overlay, Record, Result
 from workbench.runtime.inputs import Inputs, input_shapes
 from workbench.support import collector_paused
 
@@ -77,6 +78,11 @@ class Report(Analysis, Result):
     def _describe(self, group: Group, by: str) -> Record:
         cost = self.cost_of(group, by)
         return {"nodes": len(group.rows), **cost._asdict(), "intensity": cost.intensity}
+
+    def overlay(self, figure: str | None = None) -> Overlay:
+        """What `model.show(color=...)` paints: the FLOPs, or the figure that is named."""
+        overlay, wholes = super().overlay(figure), self.wholes(figure or "flops")
+        return dataclasses.replace(overlay, wholes={self.labels[n]: wholes[n] for n in wholes})
 
     def plot(self) -> hooks.Figure:
         """The memory timeline: the bytes that are alive as each node runs."""

@@ -101,7 +101,8 @@ def tables(report: Analysis) -> list[tuple[Cells, list[float]]]:
         rest = [row for op in ops[_ROW_LIMIT - 1 :] for row in op.rows]
         ops[_ROW_LIMIT - 1 :] = [Group(f"{len(ops) + 1 - _ROW_LIMIT} others", rest, rest)]
     by_layer = dict(zip(report.layers, report.node_table.groups("layer"), strict=True))
-    main = _main_layers(report.layers.root, {k: len(v.rows) for k, v in by_layer.items()})
+    running = {k: sum(row.details["runs"] != 0 for row in v.rows) for k, v in by_layer.items()}
+    main = _main_layers(report.layers.root, running)
     found = {"op": ops, "layer": [by_layer[layer] for layer in main]}
     return [_table(report, by, groups) for by, groups in found.items() if groups]
 
@@ -129,8 +130,11 @@ def _first_few(lines: list[str], limit: int = _NOTE_LIMIT) -> list[str]:
 
 
 def _main_layers(root: Layer, nodes: dict[Layer, int]) -> list[Layer]:
-    """Open the layer with the most nodes for as long as it dominates and its children fit."""
-    shown = list(root.children)
+    """Open the layer with the most nodes for as long as it dominates and its children fit.
+
+    `nodes` counts those that run, so a branch that is not taken is left out.
+    """
+    shown = [layer for layer in root.children if nodes[layer]]
     while shown:
         largest = max(shown, key=lambda layer: nodes[layer])
         is_dominant = 2 * nodes[largest] > nodes[root]
@@ -138,7 +142,7 @@ def _main_layers(root: Layer, nodes: dict[Layer, int]) -> list[Layer]:
         if not (is_dominant and is_container) or len(shown + largest.children) > 2 * _ROW_LIMIT:
             break
         position = shown.index(largest)
-        shown[position : position + 1] = largest.children
+        shown[position : position + 1] = [layer for layer in largest.children if nodes[layer]]
     kept = set(sorted(shown, key=lambda layer: -nodes[layer])[: 2 * _ROW_LIMIT])
     return [layer for layer in shown if layer in kept]
 

@@ -1,27 +1,26 @@
 """A model's picture: what is open, in focus and painted, and the files that it can become."""
 
-import functools
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from workbench.analysis.sizes import format_size
+from workbench.analysis import Report
 from workbench.errors import InputError, unknown_name
 from workbench.io.atomic import write_whole
 from workbench.ir import Node, Program
 from workbench.render.diagram import dot, engine, folding, svg
-from workbench.render.diagram.captions import captions
+from workbench.render.diagram.captions import captions, edge_tips
 from workbench.render.diagram.layout import lay_out
 from workbench.render.diagram.outline import Outline, outline
 from workbench.render.diagram.paint import FamilyPaint, HeatPaint, Paint, fold_values, overlay_for
 from workbench.render.diagram.parts import Part
-from workbench.render.diagram.sizes import Sizes
+from workbench.render.diagram.sizes import Sizes, figures_of
 from workbench.render.diagram.svg import Drawing
 from workbench.render.html import Html
 from workbench.results import Amount, NodeTable, Overlay
 from workbench.runtime.inputs import Inputs
-from workbench.structure import Item, Layer, Name, names_in, one_or_many
+from workbench.structure import Item, Layer, Name, names_in, nodes_of, one_or_many
 
 LAYOUT_SECONDS = 5.0
 MOST_BOXES = 1200
@@ -62,12 +61,23 @@ class Picture:
         self._totals: tuple[object, dict[Part, Amount]] = (None, {})
         self._columns: tuple[object, list[Overlay]] = (None, [])
         if focus is not None:
-            self.focus = self.locate(names_in(program).one(focus))
+            self.focus = self.locate(self._one(focus))
         self._open_at_first(open)
 
     @property
     def top(self) -> Part:
         return self.focus or self.outline.root
+
+    def _lookup(self, name: Name) -> Sequence[Item]:
+        """Both branches of a merged decoder have the same layers. The one that runs is meant."""
+        items = names_in(self.program).lookup(name).items
+        if len(items) < 2:
+            return items
+        return [item for item in items if not self.sizes.idle.issuperset(nodes_of(item))] or items
+
+    def _one(self, name: Name) -> Item:
+        items = self._lookup(name)
+        return items[0] if len(items) == 1 else names_in(self.program).one(name)
 
     def _open_at_first(self, names: Any) -> None:
         if names is True or names == "all":
@@ -75,9 +85,8 @@ class Picture:
         elif names is None:
             self.fold()
         elif names:
-            lookup = names_in(self.program).lookup
             for part in (
-                self.locate(item) for name in one_or_many(names) for item in lookup(name).items
+                self.locate(item) for name in one_or_many(names) for item in self._lookup(name)
             ):
                 self.opened |= {group.id for group in (part, *part.ancestors())}
 
@@ -85,7 +94,7 @@ class Picture:
 
     def fold(self) -> None:
         """Close everything but what a first picture has open."""
-        self.opened = folding.first_opened(self.outline, self.top)
+        self.opened = folding.first_opened(self.outline, self.top, self.sizes.idle)
 
     def unfold(self, group: Part) -> None:
         """Open a group and all groups inside it."""
@@ -102,7 +111,7 @@ class Picture:
     def focus_on(self, part: Part) -> None:
         self.focus = part if part.parent else None
         if self.focus and not any(child.id in self.opened for child in part.children):
-            self.opened |= folding.first_opened(self.outline, part)
+            self.opened |= folding.first_opened(self.outline, part, self.sizes.idle)
 
     def paint_by(self, color: Any) -> None:
         self.overlay, self.color = overlay_for(color, self.sizes), color
@@ -146,7 +155,7 @@ class Picture:
         diagram = diagram or self.drawing().diagram
         if self.overlay is None:
             return FamilyPaint(self.program, diagram)
-        return HeatPaint(self.overlay, self.totals(), diagram)
+        return HeatPaint(self.overlay, self.totals(), diagram, getattr(self.color, "notes", ()))
 
     def totals(self) -> Mapping[Part, Amount]:
         """The painted figure of each part."""
@@ -158,15 +167,10 @@ class Picture:
         """Every figure of the result that is painted, for these nodes together."""
         if self._columns[0] is not self.overlay:
             table = getattr(self.color, "node_table", NodeTable((), ()))
-            overlays = [table.overlay(column.name).on(self.program) for column in table.columns]
+            source = self.color if isinstance(self.color, Report) else table  # It knows bodies.
+            overlays = [source.overlay(column.name).on(self.program) for column in table.columns]
             self._columns = self.overlay, overlays
-        return {
-            overlay.title: amount.text(functools.partial(format_size, format_number=overlay.format))
-            for overlay in self._columns[1]
-            if (
-                amount := overlay.combined(overlay.values[n] for n in nodes if n in overlay.values)
-            ).known
-        }
+        return figures_of(self._columns[1], nodes, self.program)
 
     def to_svg(self) -> Html:
         return svg.document(self.drawing(), self.paint())
@@ -194,7 +198,8 @@ class Picture:
             except engine.LayoutError as error:
                 failure = error
             else:
-                return Drawing(diagram, texts, layout, hurried, (note,) if note else ())
+                tips = edge_tips(diagram, self.sizes)
+                return Drawing(diagram, texts, layout, tips, hurried, (note,) if note else ())
         raise failure or AssertionError
 
     def _attempts(self) -> Iterator[tuple[folding.Diagram, bool, str]]:

@@ -9,6 +9,7 @@ from workbench.errors import InputError
 from workbench.ir import Node, Program
 from workbench.results.amounts import Amount, roll_up, worst
 from workbench.results.nodes import NodeInfo, join_nodes, snapshot
+from workbench.structure import names_in
 from workbench.support import format_figure
 
 
@@ -22,6 +23,8 @@ class Overlay:
     `values` is keyed by nodes or by their labels; a node that is left out stays grey, and None is
     unknown. A folded layer shows the sum or the maximum of its nodes. `log` suits values of many
     magnitudes. `measured` says what the labels stood for, so that a related model can be painted.
+    `wholes` has the figure of a control node or a call with all that it runs, where that is known
+    better than by adding up the nodes inside.
     """
 
     title: str
@@ -30,9 +33,18 @@ class Overlay:
     fold: Literal["sum", "max"] = "sum"
     log: bool = False
     measured: Sequence[NodeInfo] = ()
+    wholes: Mapping[Any, Any] = dataclasses.field(default_factory=dict)
 
     def combined(self, parts: Iterable[Any]) -> Amount:
         return roll_up(parts, sum if self.fold == "sum" else worst)
+
+    def total(self, nodes: Iterable[Node], program: Program) -> Amount:
+        """Of some nodes together. The overlay must be `on` their program."""
+        counted = dict.fromkeys(node for node in nodes if node in self.values)
+        for node in [node for node in counted if node in self.wholes]:
+            for inner in names_in(program).with_bodies([node])[1:]:
+                counted.pop(inner, None)
+        return self.combined(self.wholes.get(node, self.values[node]) for node in counted)
 
     def on(self, program: Program) -> "Overlay":
         """Keyed by the program's own nodes."""
@@ -41,11 +53,14 @@ class Overlay:
             twins = join_nodes(self.measured, snapshot(program).values())
             nodes = {own.label: nodes[twin.label] for own, twin in twins.items()}
         labels = program.labels()
-        values = {
-            node: amount
-            for key, amount in self.values.items()
-            if (node := key if key in labels else nodes.get(getattr(key, "name", key)))
-        }
+        values, wholes = (
+            {
+                node: amount
+                for key, amount in given.items()
+                if (node := key if key in labels else nodes.get(getattr(key, "name", key)))
+            }
+            for given in (self.values, self.wholes)
+        )
         if self.values and not values:
             raise InputError(f"{self.title!r} was measured on another model: no node is in both.")
-        return dataclasses.replace(self, values=values, measured=())
+        return dataclasses.replace(self, values=values, measured=(), wholes=wholes)

@@ -1,6 +1,7 @@
 """Names, counts and tables as plain text."""
 
 import re
+import textwrap
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -29,6 +30,22 @@ def printable(text: object, limit: int = TEXT_LIMIT) -> str:
     """One line of at most `limit` characters, with control characters replaced."""
     line = shorten(str(text), limit).replace("\n", " ").replace("\t", " ")
     return _UNPRINTABLE.sub("\ufffd", line)
+
+
+def wrapped(notes: Iterable[str], width: int = 90) -> list[str]:
+    """As printable lines, for a picture, where text does not wrap by itself."""
+    return [line for note in notes for line in textwrap.wrap(printable(note), width)]
+
+
+def typeset(formula: str) -> str:
+    """'3*n**2 - 1' becomes '3·n² − 1'."""
+    text = re.sub(r"(?:\*\*|\^)(\d+)(?![.\d])", lambda power: superscript(power[1]), formula)
+    text = re.sub(r"(?<=[\w)]) ?\* ?(?=[\w(])", "·", text.replace("**", "^"))
+    return text.replace(" - ", " − ")
+
+
+def superscript(digits: str) -> str:
+    return digits.translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
 
 
 def short_name(name: object) -> str:

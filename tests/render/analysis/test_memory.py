@@ -20,6 +20,15 @@ def test_a_spike_in_a_long_run_is_not_lost():
     assert (max(levels), len(levels) <= 1000) == (4 + 4 + 400, True)
 
 
+def test_with_a_size_unknown_the_peak_is_a_bound_and_its_steps_are_hatched():
+    text = "g (float[4] x) => (z) { a = Neg(x)  b = NonZero(a)  c = Size(b)  z = Neg(c) }"
+    memory = wb.parse(text).analyze().memory
+    assert memory.is_bound == [False, True, True, False]
+    (axes,) = memory.plot().axes
+    assert axes.texts[0].get_text().startswith("Peak: ≥ 32 B")
+    assert axes.patches[-1].get_data().values.tolist() == [0, 1, 1, 0]
+
+
 def test_an_empty_graph_has_an_empty_timeline():
     (axes,) = wb.Model(wb.Graph()).analyze().plot().axes
     assert not axes.texts

@@ -36,6 +36,7 @@ class _Usage(NamedTuple):
     live: list[Size]
     peak: Size
     total: Size
+    is_bound: list[bool]
 
 
 class Memory:
@@ -43,6 +44,7 @@ class Memory:
 
     `live_bytes` has a figure for each node of `order`, taken when its outputs exist and its inputs
     are not yet freed. With formulas, `peak_node` is None unless it is the same at every size.
+    `is_bound` says of each figure whether it leaves something out, and so is only a lower bound.
     """
 
     def __init__(self, inference: Inference, labels: Mapping[Node, str]) -> None:
@@ -56,6 +58,7 @@ class Memory:
         self.activation_bytes = sizes.public(usage.total)
         self.peak_bytes = sizes.public(usage.peak)
         self.live_bytes = [sizes.public(nbytes) for nbytes in usage.live]
+        self.is_bound = usage.is_bound
         self.peak_step = usage.live.index(usage.peak) if usage.peak in usage.live else None
         self.peak_node = None if self.peak_step is None else self.order[self.peak_step]
         self.is_numeric = isinstance(usage.total, int)
@@ -106,7 +109,7 @@ class Memory:
         return 8 if dtype is None else dtype.itemsize
 
     def __repr__(self) -> str:
-        peak = sizes.format_size(self.peak_bytes, format_bytes)
+        peak = "at least " * any(self.is_bound) + sizes.format_size(self.peak_bytes, format_bytes)
         return f"<Memory: a peak of {peak}" + (f" at {self.peak_node}>" if self.peak_node else ">")
 
 
@@ -129,10 +132,14 @@ def _usage(frame: Frame, inner: Mapping[Frame, _Usage], holds_inputs: bool) -> _
             totals.append(_one_of(visit, [body.total for body in bodies]))
             peak = _one_of(visit, [body.peak for body in bodies])
             lifetimes.append(_Lifetime(None, _beyond_outputs(visit, peak), step, step))
+            if visit.gap is not None or any(any(body.is_bound) for body in bodies):
+                lifetimes.append(_Lifetime(None, None, step, step))
+    unknown = [life._replace(nbytes=1) for life in lifetimes if life.nbytes is None]
+    is_bound = [bool(count) for count in _running_total(unknown, len(order))]
     lifetimes = [life for life in lifetimes if life.nbytes is not None and life.nbytes != 0]
     live = _running_total(lifetimes, len(order))
     total = sizes.known_total(totals)
-    return _Usage(lifetimes, live, sizes.largest(live) if live else total, total)
+    return _Usage(lifetimes, live, sizes.largest(live) if live else total, total, is_bound)
 
 
 def _one_of(visit: Visit, amounts: Sequence[Size]) -> Size:

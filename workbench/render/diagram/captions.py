@@ -1,5 +1,6 @@
 """What each box says, and so how large it is."""
 
+import itertools
 import math
 import re
 from collections import Counter
@@ -11,13 +12,15 @@ from workbench.ir.dtypes import dtype_name, is_float
 from workbench.ir.printing import format_attribute
 from workbench.ops.machinery import Family
 from workbench.render.diagram import constants
-from workbench.render.diagram.folding import Diagram
+from workbench.render.diagram.folding import Diagram, Edge
 from workbench.render.diagram.outline import Outline
 from workbench.render.diagram.parts import Kind, Part
 from workbench.render.diagram.sizes import Sizes
 from workbench.render.diagram.text import Span, span
 from workbench.runtime import planner
 from workbench.structure import families
+from workbench.support import printable
+from workbench.support.text import typeset
 
 LINE_HEIGHT, PADDING_X, PADDING_Y, SPAN_GAP = 14, 12, 5, 7
 TOGGLE_WIDTH, STRIP_HEIGHT = 16, 6
@@ -38,6 +41,19 @@ def captions(diagram: Diagram, outline: Outline, sizes: Sizes) -> dict[Part, Cap
     writer = _Writer(outline, sizes)
     headings = {frame: _sized(frame, [_heading(frame)], frame.name) for frame in diagram.frames}
     return headings | {box: writer.box(box, diagram.results.get(box, ())) for box in diagram.boxes}
+
+
+def edge_tips(diagram: Diagram, sizes: Sizes) -> dict[Edge, list[str]]:
+    """The name and type of each value that an edge carries."""
+    tips = {}
+    for edge, values in diagram.edges.items():
+        lines = [
+            f"{printable(value.name, 60)}: {format_type(sizes.type_of(value))}"
+            for value in itertools.islice(values, _MOST_DETAILS)
+        ]
+        more = len(values) - len(lines)
+        tips[edge] = [*lines, f"and {more:,} more"] if more else lines
+    return tips
 
 
 def format_dims(shape: Iterable[object]) -> str:
@@ -80,7 +96,10 @@ class _Writer:
             results, name = list(leaving) or last, part.layer.path if part.layer else part.name
             details = [self._group_details(part)]
         lines = [_heading(part), *([span(line, "detail")] for line in details)]
-        lines += [[span(self._shapes(results), "shape", 56)]] if results else []
+        if part.drawn_nodes and self._sizes.idle.issuperset(part.drawn_nodes):
+            lines.append([span("does not run", "remark")])
+        elif results:
+            lines.append([span(self._shapes(results), "shape", 56)])
         lines += [[warning] for warning in self._warnings(part)]
         return _sized(part, lines, name)
 
@@ -92,7 +111,8 @@ class _Writer:
         for name, value in zip(names, node.inputs, strict=True):
             if (tensor := constants.tensor_of(value)) is None:
                 continue
-            name = "W" if is_product and name in ("A", "B") and len(tensor.shape) > 1 else name
+            is_factor = is_product and name in ("A", "B") and "W" not in names
+            name = "W" if is_factor and len(tensor.shape) > 1 else name
             elements = constants.literal(tensor)
             if (name, elements) == ("steps", "[1]"):
                 continue
@@ -183,7 +203,8 @@ def _wrapped(details: Iterable[str]) -> list[str]:
 
 
 def _factor(dim: str) -> str:
-    return f"({dim})" if re.search(r"[ +*/-]", re.sub(r"\(.*\)", "", dim)) else dim
+    is_compound = re.search(r"[ +*/-]", re.sub(r"\(.*\)", "", dim))
+    return f"({typeset(dim)})" if is_compound else typeset(dim)
 
 
 def _abbreviations(names: list[str]) -> dict[str, str]:

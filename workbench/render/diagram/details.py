@@ -16,6 +16,7 @@ from workbench.render.html import Html, bar, code, escape, facts, join, note, ta
 from workbench.render.picture import Picture
 from workbench.structure import Item, Layer, families, layers, names_in
 from workbench.support import format_bytes, printable
+from workbench.support.text import typeset
 
 _MOST_ROWS, _NAME_LENGTH = 12, 38
 _READ_AT_ONCE = 2**24  # bytes; a larger weight waits for a click
@@ -121,6 +122,11 @@ class Details:
         yield facts({**first, **costs})
         if costs.keys() - {"parameters"} and self._sizes.assumption:
             yield note(f"Costs are {self._sizes.assumption}.")
+        copies = self._picture.outline.copies
+        if costs and (calls := min((copies[node] for node in nodes), default=0)) > 1:
+            yield note(f"Costs are totals over the {calls:,} calls of this function.")
+        if nodes and self._sizes.idle.issuperset(nodes):
+            yield note("It does not run with these inputs.")
 
     def _painted(self, part: Part | None) -> dict[str, str]:
         overlay, amount = self._picture.overlay, self._picture.totals().get(part) if part else None
@@ -267,6 +273,7 @@ def _description(doc: str) -> Iterator[Html]:
     """The schema's first paragraph, with the rest behind a disclosure."""
     first, _, rest = textwrap.dedent(doc).strip().partition("\n\n")
     first = re.sub(r"\[([^]]+)\]\([^)]*\)", r"\1", " ".join(first.split()))
+    first = re.sub(r"([$`])(.+?)\1", lambda formula: typeset(formula[2]), first)
     yield tag("div", re.sub(r"\*\*|`", "", first))
     if rest:
         lines = Html("\n".join(map(escape, rest.strip().splitlines())))

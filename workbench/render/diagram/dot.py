@@ -11,11 +11,12 @@ from workbench.render.diagram.parts import Kind, Part
 from workbench.render.diagram.text import DETAIL_SIZE, TITLE_SIZE, Span, span, text_width
 from workbench.render.html import escape
 from workbench.render.palette import GREY
+from workbench.support.text import wrapped
 
 HEADING_HEIGHT = 16
 _FONTS = "Helvetica,Arial,Liberation Sans"
 _INKS = {"title": "#1c2024", "warning": "#c2410c"}
-_GRAPH = {"nodesep": "0.3", "ranksep": "0.3", "newrank": "true", "labeljust": "l"}
+_GRAPH = {"nodesep": "0.3", "ranksep": "0.27", "newrank": "true", "labeljust": "l"}
 _FEW_RANKS = 20  # In a taller picture, an input stays near the node that reads it.
 _MANY_BOXES = 150
 _QUICK = {"nslimit": "4", "nslimit1": "8", "mclimit": "0.5"}
@@ -104,6 +105,8 @@ def _box_look(box: Part, caption: Caption, paint: Paint) -> dict[str, str]:
         look["height"] = _inches(caption.height + LINE_HEIGHT)
     if box.kind is Kind.STUB:
         look["style"] = "rounded,dashed"
+    elif paint.is_hatched(box):  # Graphviz cannot hatch.
+        look |= {"style": "rounded,filled,dashed", "penwidth": "2"}
     elif box.children:
         look["penwidth"] = "2"
     cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
@@ -132,9 +135,15 @@ def _legend(legend: Legend) -> str:
     if legend.scale:
         ramp = [swatch(tint, 12) for tint in legend.scale]
         cells += [words(f"{legend.title}:"), words(legend.low), *ramp, words(legend.high)]
+    if legend.unknown:
+        cells.append(words(f"Dashed: {legend.unknown}"))
     row = "".join(cells) or "<td></td>"
+    notes = "".join(
+        f'<tr><td colspan="{row.count("<td")}">{_markup(Span(line, "warning"))}</td></tr>'
+        for line in wrapped(legend.notes)
+    )
     gap = '<tr><td height="12"></td></tr>'
-    return f'<<table border="0" cellspacing="0" cellpadding="0">{gap}<tr>{row}</tr></table>>'
+    return f'<<table border="0" cellspacing="0" cellpadding="0">{gap}<tr>{row}</tr>{notes}</table>>'
 
 
 def _markup(piece: Span) -> str:

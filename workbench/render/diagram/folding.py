@@ -2,11 +2,11 @@
 
 import heapq
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from workbench.ir import Value
+from workbench.ir import Node, Value
 from workbench.render.diagram.outline import Outline
 from workbench.render.diagram.parts import Kind, Part
 
@@ -17,6 +17,7 @@ _NEIGHBOURS, _NEIGHBOUR_STEPS = 30, 3
 
 # A first picture fits the widget at a size that can be read. A small model is shown whole.
 _FIRST_RANKS, _FIRST_BOXES, _FIRST_TRIES, _SMALL_MODEL = 9, 24, 16, 30
+_MAIN_SHARE = 0.8
 
 Edge = tuple[Part, Part]
 
@@ -64,12 +65,17 @@ def fold(outline: Outline, opened: Container[str], focus: Part | None = None) ->
     return diagram
 
 
-def first_opened(outline: Outline, top: Part) -> set[str]:
-    """The groups to open at first: the largest ones, for as long as the picture stays small."""
+def first_opened(outline: Outline, top: Part, idle: Set[Node] = frozenset()) -> set[str]:
+    """The groups to open at first: the largest ones, for as long as the picture stays small.
+
+    An If that is nearly the whole model, as in a merged decoder, opens on the branch that runs.
+    """
     if len(top.leaves) <= _SMALL_MODEL:
         return {part.id for part in top.walk() if part.children and part.kind is not Kind.BODY}
     opened: set[str] = set()
     candidates = _openable(top)
+    if (branch := _main_branch(top, idle)) and branch.parent:
+        return {branch.parent.id, branch.id, *first_opened(outline, branch, idle)}
     for _ in range(_FIRST_TRIES):
         if not candidates:
             break
@@ -80,6 +86,16 @@ def first_opened(outline: Outline, top: Part) -> set[str]:
             opened.add(group.id)
             candidates += [g for g in _openable(group) if 4 * len(g.leaves) > len(top.leaves)]
     return opened
+
+
+def _main_branch(top: Part, idle: Set[Node]) -> Part | None:
+    for body in top.children:
+        if body.kind is Kind.BODY and len(body.nodes) > _MAIN_SHARE * len(top.nodes):
+            branches = [child for child in body.children if child.children]
+            running = [branch for branch in branches if not idle.issuperset(branch.drawn_nodes)]
+            if body.node and body.node.op_type == "If" and len(running) == 1:
+                return running[0]
+    return None
 
 
 def _openable(group: Part) -> list[Part]:

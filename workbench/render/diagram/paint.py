@@ -1,8 +1,8 @@
 """Colours: of the operator families, or of a number for each node on a scale."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from workbench.errors import InputError, unknown_name
@@ -31,6 +31,7 @@ COSTS: dict[str, tuple[str, tuple[str, ...], Callable[[float], str]]] = {
     "memory": ("Memory", ("weight_bytes", "bytes_written"), format_bytes),
 }
 _COLD, _HOT = (208, 178, 104), (226, 54, 44)
+_ZERO = Amount(0)
 
 
 class Tint(NamedTuple):
@@ -41,13 +42,18 @@ class Tint(NamedTuple):
 
 
 class Legend(NamedTuple):
-    """Swatches with their names, or else a `scale` from `low` to `high`."""
+    """Swatches with their names, or else a `scale` from `low` to `high`.
+
+    `unknown` says what hatching means, if there is any. `notes` are the painted result's warnings.
+    """
 
     title: str
     swatches: list[tuple[str, Tint]]
     scale: list[Tint]
     low: str = ""
     high: str = ""
+    unknown: str = ""
+    notes: tuple[str, ...] = ()
 
 
 class Paint(Protocol):
@@ -56,6 +62,9 @@ class Paint(Protocol):
     def tint(self, part: Part) -> Tint: ...
 
     def badge(self, part: Part) -> str | None: ...
+
+    def is_hatched(self, part: Part) -> bool:
+        """Whether its figure is unknown, or not exact."""
 
     def strip(self, part: Part) -> list[tuple[str, float]]:
         """The colours along the foot of a closed group, each with its share of the width."""
@@ -82,6 +91,9 @@ class FamilyPaint:
     def badge(self, part: Part) -> None:
         return None
 
+    def is_hatched(self, part: Part) -> bool:
+        return False
+
     def strip(self, part: Part) -> list[tuple[str, float]]:
         counts = self._counts[part]
         return [
@@ -92,7 +104,13 @@ class FamilyPaint:
 class HeatPaint:
     """The scale spans the boxes in the picture, so that it keeps its contrast inside a layer."""
 
-    def __init__(self, overlay: Overlay, amounts: Mapping[Part, Amount], diagram: Diagram) -> None:
+    def __init__(
+        self,
+        overlay: Overlay,
+        amounts: Mapping[Part, Amount],
+        diagram: Diagram,
+        notes: Sequence[str] = (),
+    ) -> None:
         totals = {part: each.known for part, each in amounts.items() if each.known is not None}
         self._overlay, self._amounts, self._totals = overlay, amounts, totals
         shown = [totals[box] for box in diagram.boxes if math.isfinite(totals.get(box, math.nan))]
@@ -102,16 +120,23 @@ class HeatPaint:
         self._high = max(shown, default=0)
         title = overlay.title + (", log scale" if self._is_log else "")
         scale = [_heat(step / 7) for step in range(8)]
-        self.legend = Legend(
-            title, [], scale, overlay.format(self._low), overlay.format(self._high)
-        )
+        doubts = [amounts[box] for box in diagram.boxes if self.is_hatched(box)]
+        high = next((each for each in doubts if each.known == self._high), Amount(self._high))
+        ends = overlay.format(self._low), high.text(overlay.format)
+        unknown = ", ".join(sorted({_meaning(amount) for amount in doubts}, reverse=True))
+        self.legend = Legend(title, [], scale, *ends, unknown, tuple(notes))
 
     def tint(self, part: Part) -> Tint:
         share = self._share(part)
         return BLANK if share is None else _heat(share)
 
     def badge(self, part: Part) -> str | None:
-        return self._amounts[part].text(self._overlay.format) if self._totals.get(part) else None
+        amount = self._amounts.get(part, _ZERO)
+        return None if amount.known == 0 else amount.text(self._overlay.format)
+
+    def is_hatched(self, part: Part) -> bool:
+        known, doubt = self._amounts.get(part, _ZERO)
+        return known is None or (known != 0 and doubt is not Doubt.NONE)
 
     def strip(self, part: Part) -> list[tuple[str, float]]:
         share = self._share(part)
@@ -138,7 +163,7 @@ def overlay_for(color: Any, sizes: Sizes) -> Overlay | None:
             raise unknown_name("color", color, ["family", *COSTS])
         title, fields, format = COSTS[color]
         title = title if color == "parameters" else f"{title} {sizes.assumption}".strip()
-        return Overlay(title, sizes.figures(*fields), format)
+        return sizes.overlay(title, fields, format)
     if isinstance(color, Overlay) or callable(getattr(color, "overlay", None)):
         given = color if isinstance(color, Overlay) else color.overlay()
         return given.on(program)
@@ -157,21 +182,54 @@ def overlay_for(color: Any, sizes: Sizes) -> Overlay | None:
 
 def fold_values(overlay: Overlay, outline: Outline) -> dict[Part, Amount]:
     """The figure of every part that has one. A figure given for a layer stands for all of it."""
-    values = {}
-    for item, figure in overlay.values.items():
+    uneven = _in_unlike_calls(overlay, outline)
+
+    def of_one_call(item: Any, figure: Any) -> Amount:
         known, doubt = figure if isinstance(figure, Amount) else (figure, Doubt.NONE)
+        if known is None or hasattr(known, "free_symbols"):
+            return Amount(None, doubt)
         calls = outline.copies[item] if overlay.fold == "sum" else 1  # A function's are totals.
-        is_number = known is not None and not hasattr(known, "free_symbols")
-        values[item] = Amount(float(known) / (calls or 1) if is_number else None, doubt)
+        is_average = calls > 1 and item in uneven and known != 0
+        return Amount(float(known) / (calls or 1), Doubt.ROUGH if is_average else doubt)
+
+    values, wholes = (
+        {item: of_one_call(item, figure) for item, figure in figures.items()}
+        for figures in (overlay.values, overlay.wholes)
+    )
     given = {outline.parts.get(item): values[item] for item in values if isinstance(item, Layer)}
     totals: dict[Part, Amount] = {}
     for part in reversed(list(outline.root.walk())):
-        own = [*part.hidden, *([] if part.children else [part.node])]
-        terms = [values[node] for node in own if node in values]
-        terms += [totals[child] for child in part.children if child in totals]
+        node, hidden, children = part.node, part.hidden, part.children
+        if node in wholes and not any(group.node is node for group in part.ancestors()):
+            terms, children = [wholes[node]], []
+            hidden = [other for other in hidden if node and other.graph is node.graph]
+        else:
+            terms = [values[node]] if node in values and not children else []
+        terms += [wholes.get(other, values[other]) for other in hidden if other in values]
+        terms += [totals[child] for child in children if child in totals]
         if terms or part in given:
             totals[part] = given[part] if part in given else overlay.combined(terms)
     return totals
+
+
+def _in_unlike_calls(overlay: Overlay, outline: Outline) -> set[Node]:
+    """The nodes of each function whose calls are not known to cost the same."""
+    program, calls = outline.program, defaultdict(list)
+    for node in outline.copies:
+        if function := program.function_for(node):
+            calls[function].append(node)
+    return {
+        inner
+        for alike in calls.values()
+        if len({overlay.wholes.get(call, call) for call in alike}) > 1
+        for inner in names_in(program).with_bodies(alike[:1])[1:]
+    }
+
+
+def _meaning(amount: Amount) -> str:
+    if amount.known is None:
+        return "unknown"
+    return "a lower bound" if amount.doubt is Doubt.LOWER_BOUND else "rough"
 
 
 def _heat(share: float) -> Tint:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from workbench import analysis
-from workbench.analysis.sizes import is_formula
+from workbench.analysis.sizes import format_size, is_formula
 from workbench.errors import WorkbenchError
 from workbench.ir import Node, Program, Value, ValueType, required_inputs
-from workbench.results import Amount, Row, roll_up
+from workbench.results import Amount, Overlay, roll_up
 from workbench.runtime.inputs import dim_name, input_shapes, is_static, sample_shapes
 from workbench.runtime.inputs.feeds import Inputs, check_feeds, shapes_of
 
@@ -48,6 +48,7 @@ class Sizes:
                 if name and "+" not in name:
                     axes.setdefault(name, Axis(name, size if is_static(size) else None, default))
         self.axes = list(axes.values())
+        self._columns: dict[str, Overlay] = {}
 
     def resized(self, sizes: Mapping[str, int | None]) -> Sizes:
         """The same program with these sizes of `axes`. None leaves one open."""
@@ -101,29 +102,52 @@ class Sizes:
         report = self.report if self.is_quick else None
         return report.explain(value) if report and report.certainty(value) != "exact" else None
 
-    def figures(self, *fields: str) -> dict[Node, Amount]:
-        """The sum of these figures for each node."""
-        return {node: self._sum(row.figures[f] for f in fields) for node, row in self._rows.items()}
-
-    def totals(self, nodes: Iterable[Node], *titles: str) -> dict[str, str]:
-        """These sums over `nodes` as text, but for those that are zero or unknown."""
-        rows, totals = [self._rows[node] for node in set(nodes) if node in self._rows], {}
-        for name, title, format, *_ in self.report.node_table.columns if self.report else ():
-            if title in titles and (amount := self._sum(r.figures[name] for r in rows)).known:
-                totals[title] = amount.text(format)
-        return {title: totals[title] for title in titles if title in totals}
-
     @functools.cached_property
-    def _rows(self) -> dict[Node, Row]:
-        nodes = self.program.nodes_by_label()
-        return {nodes[r.node.label]: r for r in self.report.node_table.rows} if self.report else {}
-
-    @staticmethod
-    def _sum(figures: Iterable[Any]) -> Amount:
-        """A formula is left only where an input has no shape, and counts as unknown."""
-        return roll_up(
-            None if is_formula(getattr(each, "known", each)) else each for each in figures
+    def idle(self) -> frozenset[Node]:
+        """The nodes of bodies that do not run at these sizes, such as a branch not taken."""
+        report = self.report if self.is_quick and len(self.program.graphs()) > 1 else None
+        return (
+            frozenset(n for n, cost in report.costs.items() if cost.runs == 0)
+            if report
+            else frozenset()
         )
+
+    def overlay(self, title: str, fields: Sequence[str], format: Callable[[float], str]) -> Overlay:
+        """The sum of these figures for each node. Without a report, all are unknown."""
+        if self.report is None:
+            return Overlay(title, dict.fromkeys(self.program.labels()), format)
+        nodes = self.program.nodes_by_label()
+        values = {
+            nodes[row.node.label]: _sum(row.figures[field] for field in fields)
+            for row in self.report.node_table.rows
+        }
+        wholes = {node: _sum([whole]) for node, whole in self.report.wholes(*fields).items()}
+        return Overlay(title, values, format, wholes=wholes)
+
+    def totals(self, nodes: Collection[Node], *titles: str) -> dict[str, str]:
+        """These sums over `nodes` as text, but for those that are zero."""
+        columns = self.report.node_table.columns if self.report else ()
+        for name, title, format, *_ in columns:
+            if title in titles and title not in self._columns:
+                self._columns[title] = self.overlay(title, [name], format)
+        return figures_of([self._columns[t] for t in titles if columns], nodes, self.program)
+
+
+def figures_of(
+    overlays: Iterable[Overlay], nodes: Collection[Node], program: Program
+) -> dict[str, str]:
+    """Each overlay's total by its title. Zero is left out, but unknown is not."""
+    return {
+        overlay.title: amount.text(functools.partial(format_size, format_number=overlay.format))
+        for overlay in overlays
+        if any(node in overlay.values for node in nodes)
+        and (amount := overlay.total(nodes, program)).known != 0
+    }
+
+
+def _sum(figures: Iterable[Any]) -> Amount:
+    """A formula is left only where an input has no shape, and counts as unknown."""
+    return roll_up(None if is_formula(getattr(each, "known", each)) else each for each in figures)
 
 
 def _axis_names(value: Value) -> list[str]:

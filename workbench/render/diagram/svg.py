@@ -5,23 +5,24 @@ paper and the ink a notebook's theme, and adds selection and progress in the wid
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from workbench.render.diagram import captions as metrics
 from workbench.render.diagram.captions import Caption
 from workbench.render.diagram.dot import edge_id
-from workbench.render.diagram.folding import Diagram
+from workbench.render.diagram.folding import Diagram, Edge
 from workbench.render.diagram.layout import Layout, Rect, Route
 from workbench.render.diagram.paint import Legend, Paint, Tint
 from workbench.render.diagram.parts import Kind, Part
 from workbench.render.diagram.text import DETAIL_SIZE, FONT, TITLE_SIZE, Span, text_width
-from workbench.render.html import Html, join, tag
+from workbench.render.html import Html, escape, join, tag
 from workbench.render.palette import GREY
 from workbench.support import printable
+from workbench.support.text import wrapped
 
 MARGIN = 16
-_ROW = 20
+_ROW, _HATCH_STEP, _BADGE_HEIGHT = 20, 9, 16
 _WARNING = "#e0532f"
 _STYLES: dict[str, dict[str, object]] = {
     "title": {"font_size": TITLE_SIZE, "font_weight": "bold"},
@@ -40,6 +41,7 @@ class Drawing:
     diagram: Diagram
     captions: Mapping[Part, Caption]
     layout: Layout
+    edge_tips: Mapping[Edge, Sequence[str]]
     hurried: bool = False
     notes: tuple[str, ...] = ()
 
@@ -66,10 +68,9 @@ def document(drawing: Drawing, paint: Paint) -> Html:
     """A whole picture with its legend."""
     layout = drawing.layout
     legend, legend_width = _legend(paint.legend)
-    notes = [
-        _text(0, _ROW * (row + 1), Span(note, "warning")) for row, note in enumerate(drawing.notes)
-    ]
-    inner = max(layout.width, legend_width, *(text_width(n, DETAIL_SIZE) for n in drawing.notes))
+    lines = [Span(line, "warning") for line in wrapped([*drawing.notes, *paint.legend.notes])]
+    notes = [_text(0, _ROW * (row + 1), line) for row, line in enumerate(lines)]
+    inner = max(layout.width, legend_width, *(line.width for line in lines))
     width = math.ceil(inner + 2 * MARGIN)
     height = math.ceil(layout.height + 2 * MARGIN + _ROW * (len(notes) + 1.5))
     footer = _moved((width - max(legend_width, inner * bool(notes))) / 2, layout.height + 2 * _ROW)
@@ -112,9 +113,10 @@ def _box(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
         tag("title", printable(caption.tooltip, 300)),
         _pile(rect) if part.kind is Kind.REPEAT else None,
         outline,
+        _hatch(rect.width, rect.height, 0.4) if paint.is_hatched(part) else None,
         *lines,
         *([_strip(rect, paint.strip(part)), _toggle(13, top - 4.5, False)] if is_group else []),
-        _badge(rect.width + 8, -9, paint.badge(part), tint),
+        _badge(rect.width + 8, 4 - _BADGE_HEIGHT, paint.badge(part), tint),
         class_=f"wb-box wb-{part.kind}" + " wb-closed" * is_group,
         data_id=part.id,
         transform=_moved(rect.x, rect.y),
@@ -122,10 +124,22 @@ def _box(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
 
 
 def _frame(part: Part, rect: Rect) -> Html:
-    """Frames within frames are shaded by turns."""
-    tint = Tint(GREY, 0.085 if part.depth % 2 else 0.025)
-    outline = _shape(rect, 12, tint, stroke=GREY, stroke_opacity=0.45)
+    outline = _shape(rect, 12, _shade(part), stroke=GREY, stroke_opacity=0.45)
     return tag("g", outline, class_="wb-frame", data_id=part.id, transform=_moved(rect.x, rect.y))
+
+
+def _shade(frame: Part) -> Tint:
+    """Frames within frames are shaded by turns."""
+    return Tint(GREY, 0.085 if frame.depth % 2 else 0.025)
+
+
+def _hatch(width: float, height: float, opacity: float, step: int = _HATCH_STEP) -> Html:
+    """Plain lines, since the id of a pattern would be shared by all pictures on a page."""
+    lines = "".join(
+        f"M{max(at - height, 0):g},{min(at, height):g}L{min(at, width):g},{max(at - width, 0):g}"
+        for at in range(step, round(width + height) - step // 2, step)
+    )
+    return tag("path", d=lines, stroke=GREY, stroke_opacity=opacity, class_="wb-hatch")
 
 
 def _shape(rect: Rect, radius: float, tint: Tint, **stroke: object) -> Html:
@@ -137,11 +151,15 @@ def _shape(rect: Rect, radius: float, tint: Tint, **stroke: object) -> Html:
 
 def _heading(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
     """A frame's name is drawn after the edges, which may pass under it."""
+    width = round(caption.width - 2 * (metrics.TOGGLE_WIDTH + metrics.PADDING_X) + 6)
+    patch = {"x": 23, "y": 6, "width": width, "height": 17, "rx": 3}
     return tag(
         "g",
+        tag("rect", class_="wb-paper", fill="#fff", **patch),
+        tag("rect", fill=GREY, fill_opacity=_shade(part).opacity, **patch),
         _toggle(14, 14, True),
         _text(26, 18.5, *caption.lines[0]),
-        _badge(rect.width - 8, 7, paint.badge(part), Tint(GREY, 0.1)),
+        _badge(rect.width - 8, 6, paint.badge(part), Tint(GREY, 0.1)),
         class_="wb-heading",
         data_id=part.id,
         transform=_moved(rect.x, rect.y),
@@ -153,10 +171,12 @@ def _edges(drawing: Drawing) -> Iterator[Html]:
     for edge in diagram.edges:
         if route := routes.get(edge_id(edge)):
             trunk = routes.get(diagram.forks[edge].id) if edge in diagram.forks else None
+            curve = (_curve(trunk) if trunk else "") + _curve(route)
             yield tag(
                 "g",
-                tag("path", d=_curve(trunk)) if trunk else None,
-                tag("path", d=_curve(route)),
+                tag("title", Html("\n".join(map(escape, drawing.edge_tips[edge])))),
+                tag("path", d=curve),
+                tag("path", d=curve, stroke_width=9, stroke_opacity=0, class_="wb-reach"),
                 _arrow(route),
                 class_="wb-edge",
                 data_from=edge[0].id,
@@ -220,20 +240,20 @@ def _badge(right: float, top: float, figure: str | None, tint: Tint) -> Html | N
     if figure is None:
         return None
     figure = printable(figure, 16)
-    width = round(text_width(figure, 10) + 13)
-    place = {"x": width / 2, "y": 11, "text_anchor": "middle"}
+    width = round(text_width(figure, DETAIL_SIZE) + 14)
+    place = {"x": width / 2, "y": 12, "text_anchor": "middle"}
     return tag(
         "g",
         tag(
             "rect",
             class_="wb-paper",
             width=width,
-            height=15,
-            rx=7.5,
+            height=_BADGE_HEIGHT,
+            rx=_BADGE_HEIGHT / 2,
             fill="#fff",
             stroke=tint.color,
         ),
-        tag("text", figure, **place, font_size=10, font_weight="bold"),
+        tag("text", figure, **place, font_weight="bold"),
         class_="wb-badge",
         transform=_moved(right - width, top),
     )
@@ -265,6 +285,11 @@ def _legend(legend: Legend) -> tuple[Html, float]:
             fill(12, 0, fill=tint.color, fill_opacity=tint.opacity)
         x += 5
         write(legend.high, 0)
+    if legend.unknown:
+        x += 14
+        pieces.append(tag("g", _hatch(16, 10, 1, step=4), transform=_moved(x, -9)))
+        fill(16, 5, fill="none", stroke=GREY)
+        write(legend.unknown, 0)
     return join(pieces), x
 
 

@@ -26,8 +26,8 @@ def weight_html(tensor: Tensor) -> Html:
     broken = f"{statistics.nans:,} NaN and {statistics.infs:,} infinite elements"
     return join(
         [
-            histogram_html(histogram(array, statistics=statistics), "wb-weight-bars"),
             facts(figures),
+            histogram_html(histogram(array, statistics=statistics), "wb-weight-bars"),
             note(broken, warning=True) if statistics.nans or statistics.infs else "",
         ]
     )
