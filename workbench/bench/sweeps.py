@@ -5,12 +5,13 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from workbench.analysis.fitting import sample_inputs
 from workbench.bench.experiment import Contender, Experiment, engines_by_name
 from workbench.bench.grid import Design
 from workbench.errors import InputError
 from workbench.ir import Program
 from workbench.runtime import Engine, Runner
-from workbench.runtime.inputs import input_shapes, sample_inputs
+from workbench.runtime.inputs import input_shapes
 from workbench.timing import Task
 
 Function = Callable[..., Any]
@@ -41,7 +42,7 @@ class _ModelSweep(Experiment):
         self._program = program
 
     def prepare(self, at: Mapping[str, Any]) -> Any:
-        return self._setup(**at) if self._setup else sample_inputs(self._program.graph, at)
+        return self._setup(**at) if self._setup else sample_inputs(self._program, at)
 
     def contender(self, series: str, prepared: Any) -> Contender:
         run = functools.partial(self.engines[series].run, self._program, prepared)

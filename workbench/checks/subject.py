@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from workbench import runtime
+from workbench.analysis.fitting import sample_inputs
 from workbench.ir import Node, Program, Value, required_inputs
 from workbench.runtime.inputs import (
     Inputs,
     check_feeds,
     dim_name,
-    input_dims,
-    sample_inputs,
+    free_dims,
     shapes_of,
 )
 
@@ -34,8 +34,8 @@ class Subject:
 
     @functools.cached_property
     def dims(self) -> list[str]:
-        """Those that can be chosen, and are not sums of others."""
-        return [name for name in input_dims(self.program.graph) if name.isidentifier()]
+        """Those that can be chosen, and do not follow from others."""
+        return [name for name in free_dims(self.program) if name.isidentifier()]
 
     def feed(self, dims: Mapping[str, int] | None = None, seed: int = 0) -> Feed:
         """Samples of the caller's sizes but for `dims`. The caller's own data where it fits."""
@@ -43,7 +43,7 @@ class Subject:
         own = shapes_of(self.given or {})
         named = {v.name for v in self.inputs if any(map(dim_name, v.shape or ()))}
         shapes = {name: shape for name, shape in own.items() if name not in named}
-        feed = sample_inputs(self.program.graph, sizes, shapes, seed)
+        feed = sample_inputs(self.program, sizes, shapes, seed)
         fitting = (name for name, shape in shapes_of(feed).items() if own.get(name) == shape)
         return feed | {name: self.given[name] for name in fitting if self.given and not seed}
 

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Iterator
 
 from workbench import runtime
+from workbench.analysis.fitting import sample_inputs
 from workbench.checks.findings import Finding
 from workbench.checks.subject import Feed, Subject
 from workbench.ir import Node, Program, graph_of, is_op
-from workbench.runtime.inputs import sample_inputs
 from workbench.structure.training import is_training
 from workbench.support import format_error
 from workbench.tensors import measure
@@ -27,7 +27,7 @@ def check_training(subject: Subject) -> Iterator[Finding]:
 
 def _against_inference(program: Program, node: Node, feed: Feed | None) -> str:
     twins: dict[object, Node] = {}
-    mended, feed = program.copy(twins), feed or sample_inputs(program.graph)
+    mended, feed = program.copy(twins), feed or sample_inputs(program)
     graph, result = graph_of(twins[node]), twins[node].results[0]
     settings = {name: item for name, item in node.attributes.items() if name != "training_mode"}
     inputs = twins[node].inputs[: 1 if is_op(node, "Dropout") else None]

@@ -10,10 +10,12 @@ from workbench.analysis.shapes.facts import Certainty, Fact, Gap, from_data, fro
 from workbench.analysis.shapes.settling import Settler, is_open
 from workbench.analysis.shapes.trace import Frame, count_runs, merged_facts
 from workbench.analysis.shapes.tracer import Tracer
-from workbench.ir import Dim, Graph, Program, TensorType, Value, ValueType
+from workbench.ir import Dim, Program, TensorType, Value, ValueType
 from workbench.ops.machinery import Size
-from workbench.runtime.inputs import dim_name, dim_terms, input_shapes
+from workbench.runtime.inputs import cache_dims, dim_name, input_shapes
+from workbench.runtime.inputs.dims import derived_dims, input_sizes, warn_of_mismatch
 from workbench.runtime.inputs.feeds import Inputs, check_feeds, shapes_of
+from workbench.runtime.inputs.formulas import Formula
 
 Dims = Mapping[str, int]
 InputShapes = Mapping[str, Sequence[int]]
@@ -41,6 +43,22 @@ class Inference:
         return merged_facts(self.runs)
 
 
+class _NamedSizes(dict[str, Size]):
+    """A name that has no number becomes a symbol, or a formula in those of its terms."""
+
+    def __init__(self, known: Dims, derived: Mapping[str, Formula]) -> None:
+        super().__init__(known)
+        self._derived = derived
+
+    def __missing__(self, name: str) -> Size:
+        formula = self._derived.get(name)
+        if formula and formula.is_polynomial:
+            self[name] = sizes.normal(formula.evaluate(self))
+        else:
+            self[name] = sizes.symbolic().symbol(name)
+        return self[name]
+
+
 def infer_types(
     program: Program,
     inputs: Inputs = None,
@@ -65,7 +83,7 @@ def infer(
 ) -> Inference:
     graph = program.graph
     feeds = {} if inputs is None else check_feeds(graph, inputs)
-    given, named = _input_facts(graph, feeds, dims, shapes or {})
+    given, named = _input_facts(program, feeds, dims, shapes or {})
     tracer = Tracer(program, named)
     main = tracer.trace(graph, given, {})
     if inputs is None or not any(map(is_open, main.visits)):
@@ -75,33 +93,36 @@ def infer(
 
 
 def _input_facts(
-    graph: Graph, feeds: Mapping[Value, Any], dims: Dims | None, shapes: InputShapes
+    program: Program, feeds: Mapping[Value, Any], dims: Dims | None, shapes: InputShapes
 ) -> tuple[dict[Value, Fact], dict[str, Size]]:
     """An input that has an initializer keeps it, unless the caller says otherwise."""
+    graph, all_shapes = program.graph, {**shapes, **shapes_of(feeds)}
     input_shapes(graph, dims, shapes)  # Real inputs must not hide a mistake in these.
-    settled = input_shapes(graph, dims, {**shapes, **shapes_of(feeds)})
-    named: dict[str, Size] = {
-        name: size
-        for value, shape in settled.items()
-        for dim, size in zip(value.shape or (), shape or (), strict=False)
-        if (name := dim_name(dim)) and isinstance(size, int)
-    }
+    warn_of_mismatch(graph, dims)
+    known = input_sizes(graph, dims, all_shapes)
+    implied = {name: size for name, size in cache_dims(program).items() if name not in known}
+    settled = input_shapes(graph, {**implied, **(dims or {})}, all_shapes)
+    named = _NamedSizes(known | implied, derived_dims(graph))
+    for value, shape in settled.items():
+        for dim, size in zip(value.shape or (), shape or (), strict=False):
+            if size and (name := dim_name(dim)) in known and known[name] != size:
+                named.pop(name, None)  # The file uses it for several sizes, so it says nothing.
     facts = {}
     for value, shape in settled.items():
         if value in feeds:
             facts[value] = from_data(feeds[value])
         elif value.tensor is None or value.name in shapes:
             facts[value] = _declared_input(value, shape, named)
-    return facts, named
+    return facts, dict(named)
 
 
-def _declared_input(value: Value, shape: Sequence[Dim] | None, named: dict[str, Size]) -> Fact:
+def _declared_input(value: Value, shape: Sequence[Dim] | None, named: _NamedSizes) -> Fact:
     fact = from_type(value.type, static_size)
     if shape is not None and isinstance(value.type, TensorType | None):
         spelt = [
             f"{value.name}_dim{axis}" if dim is None else dim for axis, dim in enumerate(shape)
         ]
-        fact = Fact(fact.dtype, tuple(_size_of(dim, named) for dim in spelt))
+        fact = Fact(fact.dtype, tuple(dim if isinstance(dim, int) else named[dim] for dim in spelt))
     if fact.container is not None:
         reason = f"The input {value.name!r} is a {value.type}, whose contents depend on the data"
         return fact.with_gap(Gap(None, Certainty.DATA_DEPENDENT, reason))
@@ -111,12 +132,3 @@ def _declared_input(value: Value, shape: Sequence[Dim] | None, named: dict[str, 
             Gap(None, Certainty.UNKNOWN, f"The input {value.name!r} has no {lack}")
         )
     return fact
-
-
-def _size_of(dim: int | str, named: dict[str, Size]) -> Size:
-    if isinstance(dim, str) and dim not in named:
-        if len(terms := dim_terms(dim)) > 1:
-            named[dim] = sizes.total(_size_of(term, named) for term in terms)
-        else:
-            named[dim] = sizes.symbolic().symbol(dim)
-    return dim if isinstance(dim, int) else named[dim]

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from workbench import io
+from workbench.analysis.fitting import sample_inputs
 from workbench.backends import get_backend, onnxruntime
 from workbench.bench.experiment import Contender, Experiment
 from workbench.bench.grid import Design
 from workbench.errors import InputError
-from workbench.ir import Graph, Program
+from workbench.ir import Program
 from workbench.results import PathLike
 from workbench.runtime import Engine
 from workbench.runtime.engines import OnnxRuntime
-from workbench.runtime.inputs import check_feeds, input_dims, sample_inputs
+from workbench.runtime.inputs import check_feeds, free_dims
 from workbench.support import blas_threads
 from workbench.timing import Task
 
@@ -52,7 +53,7 @@ class Models(Experiment):
     def prepare(self, at: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
         program = io.load(self._folder / f"{at['model']}.onnx")
         stored = self._folder / f"{at['model']}.npz"
-        inputs = stored if stored.exists() else _standard_inputs(program.graph)
+        inputs = stored if stored.exists() else _standard_inputs(program)
         feeds = check_feeds(program.graph, inputs)
         return program, {value.name: data for value, data in feeds.items()}
 
@@ -64,15 +65,11 @@ class Models(Experiment):
         return Contender(Task(functools.partial(engine.run, *prepared), backend=engine.open()))
 
 
-def _standard_inputs(graph: Graph) -> dict[str, Any]:
+def _standard_inputs(program: Program) -> dict[str, Any]:
     """A batch of one, with 128 tokens or, as samples have anyway, 224 pixels."""
     words = ("seq", "len", "token", "phoneme")
-    lengths = [
-        name
-        for name in input_dims(graph)
-        if any(word in name.lower() for word in words) and "+" not in name
-    ]
-    return sample_inputs(graph, dict.fromkeys(lengths, _TOKENS))
+    lengths = [name for name in free_dims(program) if any(word in name.lower() for word in words)]
+    return sample_inputs(program, dict.fromkeys(lengths, _TOKENS))
 
 
 def _reference_run(program: Program, feeds: dict[str, Any]) -> Callable[[], Any]:

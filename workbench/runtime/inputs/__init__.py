@@ -1,5 +1,6 @@
 """What a caller gives, as sizes (`dims`) or arrays (`feeds`), checked or made up (`samples`)."""
 
-from workbench.runtime.inputs.dims import dim_name, dim_terms, input_dims, input_shapes, is_static
+from workbench.runtime.inputs.dims import dim_name, input_dims, input_shapes, is_static
 from workbench.runtime.inputs.feeds import Inputs, by_name, check_feeds, checked_seed, shapes_of
+from workbench.runtime.inputs.heads import cache_dims, free_dims
 from workbench.runtime.inputs.samples import sample_inputs, sample_shapes

@@ -1,34 +1,43 @@
 """Made-up inputs that a model accepts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from workbench.errors import InputError
-from workbench.ir import CAPTURED, Dim, Graph, OptionalType, SequenceType, TensorType, Value
+from workbench.ir import Dim, Graph, OptionalType, SequenceType, Shape, TensorType, Value
 from workbench.ir.dtypes import STRING, DType, is_integer
-from workbench.ir.queries import constant_of, is_op, required_inputs
-from workbench.ops import moved_inputs
-from workbench.runtime.inputs.dims import dim_name, input_shapes, is_static
+from workbench.ir.queries import required_inputs
+from workbench.runtime.inputs.decoders import Ports, decoder_ports
+from workbench.runtime.inputs.dims import (
+    Dims,
+    Shapes,
+    derived_dims,
+    dim_name,
+    follow_formulas,
+    input_shapes,
+    input_sizes,
+    is_static,
+)
 from workbench.runtime.inputs.feeds import checked_seed
+from workbench.runtime.inputs.indices import smallest_table
 from workbench.support import available_host_bytes
 
+_LENGTH, _SIDE = 16, 224
 _FACTORS = ("scale", "speed", "temperature", "penalty")
 
 
 def sample_inputs(
     graph: Graph,
-    dims: Mapping[str, int] | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
     """Random inputs. Their names, and the tables that they index, say what values make sense."""
     rng = np.random.default_rng(checked_seed(seed))
     sized = sample_shapes(graph, dims, shapes)
-    # A "lengths" input says how much of the first padded input is real: all of it.
-    length = next((shape[1] for shape in sized.values() if len(shape) > 1), 1)
     samples: dict[str, Any] = {}
     for value in required_inputs(graph):
         type = value.type.element if isinstance(value.type, OptionalType) else value.type
@@ -44,47 +53,98 @@ def sample_inputs(
                 f"A sample of {value.name!r} with shape {shape} does not fit in memory."
             )
         count = 3 if isinstance(type, SequenceType) else 1
-        arrays = [_sample(value, dtype, shape, length, rng) for _ in range(count)]
+        arrays = [_sample(value, dtype, shape, sized, rng) for _ in range(count)]
         samples[value.name] = arrays if isinstance(type, SequenceType) else arrays[0]
+    if ports := decoder_ports(graph):
+        samples |= _after_the_past(ports, samples)
     return samples
 
 
 def sample_shapes(
-    graph: Graph,
-    dims: Mapping[str, int] | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    graph: Graph, dims: Dims | None = None, shapes: Shapes | None = None, stretch: int = 1
 ) -> dict[Value, tuple[int, ...]]:
-    """Each required input's shape, with a modest size wherever the caller gave none."""
-    given, sizes = input_shapes(graph, dims, shapes), dict(dims or {})
-    for shape in given.values():
-        for axis, dim in enumerate(shape or ()):
-            if isinstance(dim, str) and "+" not in dim:
-                sizes.setdefault(dim, _default_size(dim, axis, len(shape or ())))
-    known = input_shapes(graph, sizes, shapes)
-    return {value: _with_defaults(known[value]) for value in required_inputs(graph)}
+    """Each required input's shape, with a modest size wherever the caller gave none.
+
+    Those sizes, but for batches and channels, are multiplied by `stretch`.
+    """
+    sizes, derived = input_sizes(graph, dims, shapes), derived_dims(graph)
+    ports, chosen = decoder_ports(graph), dict(dims or {})
+
+    def choose(name: str | None, size: int) -> None:
+        if name is not None and name not in sizes:
+            sizes[name] = chosen[name] = size
+            follow_formulas(derived, sizes)
+
+    given = input_shapes(graph, dims, shapes)
+    if ports and ports.past_axis and _takes_one_token(ports, given, derived, sizes):
+        choose(dim_name(ports.new_dim), 1)
+    for slot in ports.cache if ports else ():
+        if slot.past.shape and slot.time_axis is not None:
+            choose(dim_name(slot.past.shape[slot.time_axis]), _LENGTH)
+    axes = [(dim, axis, len(s)) for s in given.values() if s for axis, dim in enumerate(s)]
+    for dim, axis, rank in sorted(axes, key=lambda each: each[0] in derived):
+        for name in derived[dim].terms if dim in derived else [dim_name(dim)]:
+            choose(name, _default_size(name or "", axis, rank, stretch))
+    known = input_shapes(graph, chosen, shapes)
+    sized = {value: _with_defaults(known[value], stretch) for value in required_inputs(graph)}
+    if ports and ports.mask and ports.past_axis and len(sized[ports.mask]) == 2:
+        (cache, axis), declared = ports.past_axis, ports.mask.shape or (None,)
+        is_open = not is_static(declared[-1]) and ports.mask.name not in (shapes or {})
+        if is_open and declared[-1] not in derived:  # It has no name of its own.
+            sized[ports.mask] = sized[ports.mask][0], sized[cache][axis] + sized[ports.tokens][-1]
+    return sized
 
 
-def _with_defaults(shape: Sequence[Dim] | None) -> tuple[int, ...]:
+def _takes_one_token(
+    ports: Ports, given: Mapping[Value, Shape | None], derived: Container[str], sizes: Dims
+) -> bool:
+    """After its first step, the decoder of an encoder is exported for one token at a time.
+
+    And where the length of a mask is given, one token is sure to fit in it.
+    """
+    cache, axis = ports.past_axis or (ports.tokens, 0)
+    if any(slot.is_cross for slot in ports.cache):
+        return (given[cache] or ())[axis] != 0
+    return any(name in derived for name in sizes)
+
+
+def _with_defaults(shape: Sequence[Dim] | None, stretch: int = 1) -> tuple[int, ...]:
     if shape is None:
         return (1,)
     return tuple(
-        dim if is_static(dim) else _default_size(dim_name(dim) or "", axis, len(shape))
+        dim if is_static(dim) else _default_size(dim_name(dim) or "", axis, len(shape), stretch)
         for axis, dim in enumerate(shape)
     )
 
 
-def _default_size(name: str, axis: int, rank: int) -> int:
+def _default_size(name: str, axis: int, rank: int, stretch: int) -> int:
     name = name.lower()
     is_length = "seq" in name or "len" in name
     if "batch" in name or (axis == 0 and not is_length):
         return 1
     if "channel" in name or (rank == 4 and axis == 1 and not name):
         return 3
-    return 224 if rank == 4 and not is_length else 16
+    return stretch * (_SIDE if rank == 4 and not is_length else _LENGTH)
+
+
+def _after_the_past(ports: Ports, samples: Mapping[str, Any]) -> dict[str, Any]:
+    """Positions go on from the end of the cache, which a merged decoder reads unless empty."""
+    if ports.past_axis is None:
+        return {}
+    cache, axis = ports.past_axis
+    past = samples[cache.name].shape[axis]
+    changed = {value.name: samples[value.name] + past for value in ports.positions}
+    if ports.switch:
+        changed[ports.switch.name] = np.full_like(samples[ports.switch.name], past > 0)
+    return changed
 
 
 def _sample(
-    value: Value, dtype: DType, shape: tuple[int, ...], length: int, rng: np.random.Generator
+    value: Value,
+    dtype: DType,
+    shape: tuple[int, ...],
+    sized: Mapping[Value, tuple[int, ...]],
+    rng: np.random.Generator,
 ) -> np.ndarray[Any, Any]:
     name = value.name.lower()
     data: Any
@@ -100,38 +160,11 @@ def _sample(
         data = np.zeros(shape)
     elif "position" in name and shape:
         data = np.broadcast_to(np.arange(shape[-1]), shape)
-    elif (rows := _smallest_table(value)) is not None:
+    elif (rows := smallest_table(value, sized)) is not None:
         data = rng.integers(0, rows, shape)
     elif "len" in name:
-        data = np.full(shape, length)
+        # It says how much of the first padded input is real: all of it.
+        data = np.full(shape, next((each[1] for each in sized.values() if len(each) > 1), 1))
     else:
         data = rng.integers(0, 256, shape) if dtype == np.uint8 else rng.integers(1, 4, shape)
     return np.array(data).astype(dtype)
-
-
-def _smallest_table(indices: Value) -> int | None:
-    """The fewest rows of any table in which the value is looked up."""
-    sizes, pending, seen = [], [indices], {indices}
-    while pending:
-        value = pending.pop()
-        nodes = [node for node, slot in value.uses if slot != CAPTURED]
-        for outer in (node for node, slot in value.uses if slot == CAPTURED):
-            nodes += [n for sub in outer.subgraphs for n in sub.all_nodes() if value in n.inputs]
-        for node in nodes:
-            if node.op_type == "Gather" and node.inputs[1:] == (value,):
-                shape, axis = _stored_shape(node.inputs[0]), node.attributes.get("axis", 0)
-                if -len(shape) <= axis < len(shape) and is_static(shape[axis]):
-                    sizes.append(shape[axis])
-            elif is_op(node, "Cast", "Where") or node.inputs.index(value) in moved_inputs(node):
-                pending += [result for result in node.results if result not in seen]
-                seen.update(node.results)
-    return max(1, min(sizes)) if sizes else None
-
-
-def _stored_shape(table: Value | None) -> Sequence[Any]:
-    """The shape of a weight, also when it is a Constant node's, or is converted first."""
-    while table is not None and table.shape is None and (node := table.producer) is not None:
-        if node.op_type not in ("Cast", "DequantizeLinear", "Identity") or not node.inputs:
-            return getattr(constant_of(table), "shape", ())
-        table = node.inputs[0]
-    return (table.shape if table is not None else None) or ()
