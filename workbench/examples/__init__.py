@@ -1,4 +1,4 @@
-"""Bundled models, each with sample inputs that mean something. `make.py` makes them."""
+"""Bundled models, each with sample inputs that mean something. The `make` scripts make them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +9,17 @@ import numpy as np
 from workbench.errors import unknown_name
 from workbench.ir import Graph
 
-NAMES = ("chain", "diamond", "skip", "einsum", "loop", "digits", "transformer", "overflow")
+NAMES = (
+    "chain",
+    "diamond",
+    "skip",
+    "einsum",
+    "loop",
+    "digits",
+    "transformer",
+    "overflow",
+    "writer",
+)
 FOLDER = Path(__file__).parent
 
 
