@@ -15,7 +15,7 @@ from workbench.errors import InputError
 from workbench.ir import Graph, Node, Program, required_inputs
 from workbench.ir.schemas import default_opset
 from workbench.runtime import Runner, get_engine
-from workbench.runtime.inputs import Inputs, input_dims, samples
+from workbench.runtime.inputs import Inputs, input_dims
 from workbench.structure import Name, names_in, one_or_many
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from workbench.checks import Findings
     from workbench.comparison import Comparison, Reproducer
     from workbench.debug import Debugger, Finding
+    from workbench.generation import Generation
     from workbench.passes import Rewrite
     from workbench.profiling import Profile
 
@@ -107,12 +108,15 @@ class Model:
 
             x = model.sample_inputs(dims={"batch_size": 1, "sequence_length": 128})
 
-        A size that is not given is 1 for a batch, 224 for the side of an image, and otherwise 16.
-        A bundled example gives real samples.
+        A size that is not given is 1 for a batch, 224 for the side of an image, and otherwise 16,
+        doubled until it can run. A decoder's mask and positions follow from its past. A bundled
+        example gives real samples.
         """
+        from workbench.analysis.fitting import sample_inputs
+
         if shapes is None and isinstance(dims, Mapping | None):
             dims = {**bundled.natural_dims(self._samples, self.graph), **(dims or {})}
-        made = samples.sample_inputs(self.graph, dims, shapes, seed)
+        made = sample_inputs(self.program, dims, shapes, seed)
         return bundled.pick_samples(self._samples, made, seed)
 
     def run(
@@ -141,6 +145,31 @@ class Model:
         return runtime.run(
             self.program, inputs, outputs=names, backend=backend, seed=seed, on_device=on_device
         )
+
+    def generate(
+        self,
+        prompt: Any,
+        *,
+        max_tokens: int = 32,
+        encoder: Model | str | os.PathLike[str] | None = None,
+        tokenizer: Any = None,
+        temperature: float = 0,
+        seed: int = 0,
+        backend: Runner = "numpy",
+    ) -> Generation:
+        """Let a language model write, token by token.
+
+            gen = model.generate("The three largest planets are", max_tokens=24)
+            model.debug(gen.inputs(5))
+
+        `prompt` is text, token IDs, or a dictionary of the encoder's inputs. The encoder, the
+        tokenizer and the end token are looked for beside the model's file. At `temperature` 0 the
+        likeliest token is taken, and otherwise one is drawn by `seed`. Ctrl-C keeps the tokens.
+        """
+        from workbench.generation import Chooser, generate
+
+        chooser = Chooser(temperature, seed)
+        return generate(self.program, prompt, max_tokens, chooser, backend, encoder, tokenizer)
 
     def analyze(
         self, inputs: Inputs = None, *, dims: Dims | None = None, shapes: Shapes | None = None

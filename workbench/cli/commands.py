@@ -97,6 +97,15 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", type=Path, metavar="FOLDER", help="save the model, its data and a script")
     add_flags(add)
 
+    add = command(_generate, "model", "--backend", "--json", "--csv", "--save")
+    add("prompt", help="the text to start from, or with --ids, token IDs such as '1 15 7'")
+    add("--ids", action="store_true", help="read the prompt as token IDs")
+    add("--max-tokens", type=_size, default=32, metavar="N", help="default: 32")
+    add("--temperature", type=float, default=0, help="default: 0, the likeliest token")
+    add("--seed", type=int, default=0, help="for the draws at a temperature")
+    add("--encoder", metavar="MODEL", help="default: the one beside the model")
+    add("--tokenizer", metavar="PLACE", help="a tokenizer.json, its folder or hf://owner/repo")
+
     add = command(_bench, "--budget", "--json", "--csv", "--save")
     add("suite", help="elementwise, reduction, dot, remove_node, extract_subtree or models")
     add("folder", nargs="?", help="for models: a folder of .onnx files")
@@ -260,6 +269,20 @@ def _minimize(arguments: Arguments) -> None:
     print(reproducer)
     if arguments.output:
         reproducer.save(arguments.output)
+
+
+def _generate(arguments: Arguments) -> None:
+    """Let a language model write, and time it."""
+    prompt = arguments.prompt
+    if arguments.ids:
+        words = prompt.replace(",", " ").split()
+        if not all(word.isdecimal() for word in words):
+            raise InputError(f"With --ids, the prompt is whole numbers, not {prompt!r}.")
+        prompt = [int(word) for word in words]
+    names = "max_tokens", "encoder", "tokenizer", "temperature", "seed"
+    options = {name: getattr(arguments, name) for name in names}
+    backend = one_with_flags(arguments.backend, arguments)
+    _report(_load(arguments.model).generate(prompt, backend=backend, **options), arguments)
 
 
 def _bench(arguments: Arguments) -> None:

@@ -1,0 +1,1 @@
+"""Charts and cards of what a language model wrote."""
