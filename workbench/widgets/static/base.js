@@ -85,7 +85,10 @@ class Link {
     // Python then brings the static form up to date, which the notebook saves.
     this.#listen("change", () => {
       clearTimeout(this.#resting);
-      this.#resting = setTimeout(() => this.isGone || model.send({ event: "rested" }), REST_MILLISECONDS);
+      this.#resting = setTimeout(
+        () => this.isGone || model.send({ event: "rested" }),
+        REST_MILLISECONDS,
+      );
     });
   }
 
@@ -139,7 +142,8 @@ class Link {
   #watchKernel() {
     const { kernel } = this.#model.widget_manager;
     const end = () => this.#end();
-    const check = () => ["restarting", "autorestarting", "terminating", "dead"].includes(kernel.status) && end();
+    const check = () =>
+      ["restarting", "autorestarting", "terminating", "dead"].includes(kernel.status) && end();
     kernel?.statusChanged.connect(check);
     kernel?.disposed.connect(end);
     this.#onClose = () => {

@@ -27,13 +27,16 @@ class ErrorChart {
   /** @param {{svg: string, groups: string[], tips: string[][]}} chart */
   show({ svg, groups, tips }) {
     this.#picture.innerHTML = svg; // matplotlib has escaped all text in it.
-    const shapes = groups.flatMap((group) => [...this.#picture.querySelectorAll(`[id="wb-${group}"] use`)]);
+    const shapes = groups.flatMap((group) => [
+      ...this.#picture.querySelectorAll(`[id="wb-${group}"] use`),
+    ]);
     this.#markers = shapes.map((shape, index) => ({ shape, index, tip: tips[index] }));
   }
 
   /** @param {number[]} indices */
   mark(indices) {
-    for (const { shape, index } of this.#markers) shape.classList.toggle("wb-marked", indices.includes(index));
+    for (const { shape, index } of this.#markers)
+      shape.classList.toggle("wb-marked", indices.includes(index));
   }
 
   /** @param {MouseEvent} event */

@@ -77,7 +77,9 @@ class Graph {
     const [previous, before] = [this.#scene, this.#rects];
     this.#scene = scene;
     this.#world.innerHTML = scene.svg; // Python has escaped every name in it.
-    const parts = /** @type {SVGGElement[]} */ ([...this.#world.querySelectorAll(".wb-box, .wb-frame")]);
+    const parts = /** @type {SVGGElement[]} */ ([
+      ...this.#world.querySelectorAll(".wb-box, .wb-frame"),
+    ]);
     this.#elements = new Map(parts.map((part) => [part.dataset.id, part]));
     this.#rects = new Map(parts.map((part) => [part.dataset.id, rectOf(part)]));
     this.#edges = [...this.#world.querySelectorAll(".wb-edge")];
@@ -186,7 +188,8 @@ class Graph {
       for (const [id, element] of this.#elements)
         element.classList.toggle(`wb-${state}`, ids.has(id));
     }
-    for (const [id, element] of this.#elements) element.classList.toggle("wb-hit", this.#hits.has(id));
+    for (const [id, element] of this.#elements)
+      element.classList.toggle("wb-hit", this.#hits.has(id));
     for (const dot of this.#world.querySelectorAll(".wb-dot")) dot.remove();
     for (const element of this.#world.querySelectorAll(".wb-breakpoint")) {
       element.append(svgElement("circle", { class: "wb-dot", r: 5.5, cx: 1, cy: 1 }));

@@ -16,7 +16,12 @@ class Line {
     this.y = text.getAttribute("y");
     this.spans = [...text.querySelectorAll("tspan")].map((element) => {
       const weight = element.getAttribute("font-weight") ?? "";
-      return { element, words: element.textContent, size: Number(element.getAttribute("font-size") ?? size), font: `${weight} 100px ${family}` };
+      return {
+        element,
+        words: element.textContent,
+        size: Number(element.getAttribute("font-size") ?? size),
+        font: `${weight} 100px ${family}`,
+      };
     });
   }
 
@@ -26,12 +31,16 @@ class Line {
     for (const span of this.spans) {
       const own = Math.max(span.size, size);
       Line.#ruler.font = span.font;
-      const width = (/** @type {string} */ words) => (Line.#ruler.measureText(words).width * own) / 100;
+      const width = (/** @type {string} */ words) =>
+        (Line.#ruler.measureText(words).width * own) / 100;
       let { words } = span;
       const isFirst = span === this.spans[0];
       for (let kept = words.length - 2; width(words) > left && words; kept--) {
         const head = Math.ceil(kept / 2);
-        words = isFirst && kept > 1 ? `${span.words.slice(0, head)}…${span.words.slice(span.words.length - kept + head)}` : "";
+        words =
+          isFirst && kept > 1
+            ? `${span.words.slice(0, head)}…${span.words.slice(span.words.length - kept + head)}`
+            : "";
         isWhole = false;
       }
       left -= width(words) + 7;
@@ -42,7 +51,8 @@ class Line {
   }
 
   reset() {
-    for (const { element, words } of this.spans) Object.assign(element, { textContent: words }).removeAttribute("style");
+    for (const { element, words } of this.spans)
+      Object.assign(element, { textContent: words }).removeAttribute("style");
     this.text.setAttribute("y", this.y);
     this.text.removeAttribute("display");
   }
@@ -59,10 +69,19 @@ class Lettering {
 
   /** @param {SVGGElement} world @param {Graph} graph */
   load(world, graph) {
-    const [family, size] = ["font-family", "font-size"].map((name) => world.firstElementChild.getAttribute(name));
-    const linesOf = (part) => [...part.querySelectorAll(":scope > text")].map((text) => new Line(text, family, Number(size)));
+    const [family, size] = ["font-family", "font-size"].map((name) =>
+      world.firstElementChild.getAttribute(name),
+    );
+    const linesOf = (part) =>
+      [...part.querySelectorAll(":scope > text")].map(
+        (text) => new Line(text, family, Number(size)),
+      );
     const all = (selector) => /** @type {SVGGElement[]} */ ([...world.querySelectorAll(selector)]);
-    this.#boxes = all(".wb-box").map((box) => ({ rect: graph.rect(box.dataset.id), isGroup: box.matches(".wb-closed"), lines: linesOf(box) }));
+    this.#boxes = all(".wb-box").map((box) => ({
+      rect: graph.rect(box.dataset.id),
+      isGroup: box.matches(".wb-closed"),
+      lines: linesOf(box),
+    }));
     this.#headings = all(".wb-heading").map((heading) => {
       const { id } = heading.dataset;
       const [line] = linesOf(heading);
@@ -100,7 +119,11 @@ class Lettering {
       if (size > LEAST_PIXELS) line.letter(size, rect.width - 30);
     }
     for (const badge of this.#badges) {
-      for (const shape of badge.children) shape.setAttribute("style", `scale: ${size / LEAST_PIXELS}; transform-origin: ${badge.firstElementChild.getAttribute("width")}px 11px`);
+      for (const shape of badge.children)
+        shape.setAttribute(
+          "style",
+          `scale: ${size / LEAST_PIXELS}; transform-origin: ${badge.firstElementChild.getAttribute("width")}px 11px`,
+        );
     }
     for (const { rect, isGroup, lines } of this.#boxes) {
       for (const line of lines) line.reset();
@@ -118,6 +141,7 @@ class Lettering {
     const kept = [title, ...fitting.slice(fitting.length - count)];
     for (const line of rest) if (!kept.includes(line)) line.text.setAttribute("display", "none");
     const top = (height - pitch * kept.length) / 2 + 1;
-    for (const [row, line] of kept.entries()) line.text.setAttribute("y", `${top + pitch * (row + 0.8)}`);
+    for (const [row, line] of kept.entries())
+      line.text.setAttribute("y", `${top + pitch * (row + 0.8)}`);
   }
 }

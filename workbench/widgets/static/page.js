@@ -54,7 +54,8 @@ class SavedModel {
     if (!action) return;
     this.set("error", "");
     const result = this.#answer(action, args);
-    if (result === undefined) this.set("error", "A saved page cannot do that. It needs a notebook.");
+    if (result === undefined)
+      this.set("error", "A saved page cannot do that. It needs a notebook.");
     this.#emit("msg:custom", { reply: id, result });
   }
 
@@ -78,13 +79,20 @@ class SavedView {
   constructor(content) {
     this.#content = content;
     for (const [id, state] of Object.entries(content.widgets)) {
-      const answer = (action, args) => (id === content.root ? this.#answer(action, args) : this.#pick(id, args));
+      const answer = (action, args) =>
+        id === content.root ? this.#answer(action, args) : this.#pick(id, args);
       this.#models.set(id, new SavedModel(state, this, answer));
     }
     this.root = this.#models.get(content.root);
     const isKept = (id) => this.#models.has(id);
     const { above, tabs, front } = this.root.get("_parts");
-    const kept = tabs.filter((tab) => !tab.hint).map((tab) => ({ ...tab, inside: tab.inside?.filter(isKept), below: tab.below?.filter(isKept) }));
+    const kept = tabs
+      .filter((tab) => !tab.hint)
+      .map((tab) => ({
+        ...tab,
+        inside: tab.inside?.filter(isKept),
+        below: tab.below?.filter(isKept),
+      }));
     this.#parts = { above, tabs: kept, front };
     this.#color = this.root.get("_controls").color;
     this.#selected = content.selected;
@@ -99,9 +107,13 @@ class SavedView {
 
   /** @param {SavedModel} model */
   async create_view(model) {
-    const style = Object.assign(document.createElement("style"), { textContent: model.get("_css") });
+    const style = Object.assign(document.createElement("style"), {
+      textContent: model.get("_css"),
+    });
     document.head.append(style);
-    const module = await import(URL.createObjectURL(new Blob([model.get("_esm")], { type: "text/javascript" })));
+    const module = await import(
+      URL.createObjectURL(new Blob([model.get("_esm")], { type: "text/javascript" }))
+    );
     const el = document.createElement("div");
     module.default.render({ model, el });
     return { el, remove: () => el.remove() };
@@ -151,7 +163,8 @@ class SavedView {
     const place = this.#place(args.target);
     const change = {
       select: () => this.#select(args.target, args.reveal),
-      toggle: () => this.#enter(place === this.#scene.focus ? (this.#lineage(place)[1] ?? place) : place),
+      toggle: () =>
+        this.#enter(place === this.#scene.focus ? (this.#lineage(place)[1] ?? place) : place),
       focus: () => this.#enter(place),
       fold: () => (this.#group = "home"),
       paint: () => (this.#color = args.name),
@@ -168,29 +181,49 @@ class SavedView {
     const whole = query.trim().toLowerCase();
     const words = whole.split(/\s+/);
     const hits = this.#content.hits.filter(
-      ([, name, operator]) => whole && words.every((word) => `${name} ${operator}`.toLowerCase().includes(word)),
+      ([, name, operator]) =>
+        whole && words.every((word) => `${name} ${operator}`.toLowerCase().includes(word)),
     );
     const rank = ([, name, operator]) =>
-      [name.toLowerCase() === whole, operator.toLowerCase() === whole, name.toLowerCase().endsWith(whole), true].indexOf(true);
+      [
+        name.toLowerCase() === whole,
+        operator.toLowerCase() === whole,
+        name.toLowerCase().endsWith(whole),
+        true,
+      ].indexOf(true);
     hits.sort((a, b) => rank(a) - rank(b));
     const parts = new Set(hits.flatMap(([, , , [id]]) => this.#lineage(id)));
-    return { hits: hits.slice(start, start + HITS_AT_ONCE).map(([row]) => row), count: hits.length, parts: [...parts] };
+    return {
+      hits: hits.slice(start, start + HITS_AT_ONCE).map(([row]) => row),
+      count: hits.length,
+      parts: [...parts],
+    };
   }
 
   #publish() {
     const { selections, targets, parts, headings, painters, remarks, scenes } = this.#content;
     const { details, answers, marks } = selections[targets[this.#selected]?.[1] ?? 0];
     const scene = this.#scene;
-    const id = this.#lineage(this.#place(this.#selected)).find((part) => part in scene.parents) ?? null;
+    const id =
+      this.#lineage(this.#place(this.#selected)).find((part) => part in scene.parents) ?? null;
     const trail = this.#lineage(id ?? scene.focus).filter((part) => part in scenes);
     const leading = new Set([this.#parts.front, painters[this.#color]]);
     const heading = [...leading].map((tab) => headings[tab] ?? "").join("") + remarks;
     const general = selections[0].answers;
-    const words = Object.entries(answers).map(([tab, [figure, text]]) => [tab, [figure, text || general[tab][1]]]);
+    const words = Object.entries(answers).map(([tab, [figure, text]]) => [
+      tab,
+      [figure, text || general[tab][1]],
+    ]);
     this.root.update({
       _scene: scene,
       _parts: this.#parts,
-      _controls: { ...this.root.get("_controls"), color: this.#color, heading, isSaved: true, areSizesFixed: true },
+      _controls: {
+        ...this.root.get("_controls"),
+        color: this.#color,
+        heading,
+        isSaved: true,
+        areSizesFixed: true,
+      },
       _selection: {
         id,
         details,
@@ -199,11 +232,14 @@ class SavedView {
         crumbs: trail.reverse().map((part) => [part, parts[part][1], part === scene.focus]),
       },
     });
-    for (const [picker, marked] of Object.entries(marks)) this.#models.get(picker).set("_marked", marked);
+    for (const [picker, marked] of Object.entries(marks))
+      this.#models.get(picker).set("_marked", marked);
   }
 }
 
-const packed = Uint8Array.from(atob(document.getElementById("wb-content").textContent), (letter) => letter.charCodeAt(0));
+const packed = Uint8Array.from(atob(document.getElementById("wb-content").textContent), (letter) =>
+  letter.charCodeAt(0),
+);
 const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
 const view = new SavedView(await new Response(unpacked).json());
 document.body.append((await view.create_view(view.root)).el);

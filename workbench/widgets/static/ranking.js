@@ -37,8 +37,16 @@ class Ranking {
       model.set("by", by);
       model.save_changes();
     };
-    this.#groupings.append(...Object.entries(groupings).map(([by, label]) => h("button", { class: "wb-button", "data-by": by, onclick: () => choose(by) }, label)));
-    this.#headings.append(...["Name", ...headings].map((text, index) => h("button", { title: `Sort by ${text}`, onclick: () => this.#sort(index - 1) }, text)));
+    this.#groupings.append(
+      ...Object.entries(groupings).map(([by, label]) =>
+        h("button", { class: "wb-button", "data-by": by, onclick: () => choose(by) }, label),
+      ),
+    );
+    this.#headings.append(
+      ...["Name", ...headings].map((text, index) =>
+        h("button", { title: `Sort by ${text}`, onclick: () => this.#sort(index - 1) }, text),
+      ),
+    );
     for (const trait of ["by", "_marked"]) link.watch(trait, () => this.#reveal());
     this.resizes = new ResizeObserver(() => this.#scroll());
     this.resizes.observe(this.#list);
@@ -61,7 +69,10 @@ class Ranking {
   #sorted(entries) {
     const column = this.#column;
     if (column === null) return entries;
-    const order = (a, b) => (column < 0 ? a.whole.localeCompare(b.whole, "en", { numeric: true }) : b.sizes[column] - a.sizes[column]);
+    const order = (a, b) =>
+      column < 0
+        ? a.whole.localeCompare(b.whole, "en", { numeric: true })
+        : b.sizes[column] - a.sizes[column];
     return entries.toSorted((a, b) => (this.#isReversed ? order(b, a) : order(a, b)));
   }
 
@@ -81,7 +92,8 @@ class Ranking {
   #reveal() {
     const parents = this.#parents();
     const marked = this.#entries.find(({ index }) => this.#model.get("_marked").includes(index));
-    for (let layer = parents.get(marked); layer; layer = parents.get(layer)) this.#isOpen.set(layer.index, true);
+    for (let layer = parents.get(marked); layer; layer = parents.get(layer))
+      this.#isOpen.set(layer.index, true);
     this.#draw();
     this.#scroll();
   }
@@ -91,16 +103,25 @@ class Ranking {
     const list = this.#list;
     const row = /** @type {HTMLElement} */ (list.querySelector("[aria-pressed=true]"));
     const top = row?.offsetTop - list.scrollTop;
-    if (top < 0 || top + row?.offsetHeight > list.clientHeight) list.scrollTop += top - list.clientHeight / 2;
+    if (top < 0 || top + row?.offsetHeight > list.clientHeight)
+      list.scrollTop += top - list.clientHeight / 2;
   }
 
   #draw() {
     const { pages, leftOut, empty } = this.#model.get("_content");
-    const [by, marked, entries] = [this.#model.get("by"), this.#model.get("_marked"), this.#entries];
+    const [by, marked, entries] = [
+      this.#model.get("by"),
+      this.#model.get("_marked"),
+      this.#entries,
+    ];
     const hadFocus = this.#list.contains(document.activeElement);
-    for (const button of this.#groupings.children) button.setAttribute("aria-pressed", `${button.getAttribute("data-by") === by}`);
+    for (const button of this.#groupings.children)
+      button.setAttribute("aria-pressed", `${button.getAttribute("data-by") === by}`);
     for (const [index, heading] of [...this.#headings.children].entries()) {
-      heading.setAttribute("data-order", index - 1 !== this.#column ? "" : this.#isReversed === index > 0 ? "▴" : "▾");
+      heading.setAttribute(
+        "data-order",
+        index - 1 !== this.#column ? "" : this.#isReversed === index > 0 ? "▴" : "▾",
+      );
     }
     this.#headings.hidden = !entries.length;
     if (by in pages) {
@@ -109,12 +130,18 @@ class Ranking {
     }
     const parents = this.#parents();
     const children = Map.groupBy(entries, (entry) => parents.get(entry));
-    const largest = entries.reduce((most, { sizes: [size] }) => (size < 1e300 ? Math.max(most, size) : most), 0) || 1;
+    const largest =
+      entries.reduce(
+        (most, { sizes: [size] }) => (size < 1e300 ? Math.max(most, size) : most),
+        0,
+      ) || 1;
     const rowsIn = (/** @type {Entry | undefined} */ parent) =>
       this.#sorted(children.get(parent) ?? []).flatMap((entry, rank) => {
         const isMarked = marked.includes(entry.index);
         if (rank >= this.#limit && !parent && !isMarked) return [];
-        const isOpen = children.has(entry) ? (this.#isOpen.get(entry.index) ?? entry.depth < 2) : null;
+        const isOpen = children.has(entry)
+          ? (this.#isOpen.get(entry.index) ?? entry.depth < 2)
+          : null;
         return [this.#row(entry, largest, isMarked, isOpen), ...(isOpen ? rowsIn(entry) : [])];
       });
     const rest = (children.get(undefined)?.length ?? 0) - this.#limit;
@@ -122,9 +149,19 @@ class Ranking {
       this.#limit *= 3;
       this.#draw();
     };
-    const end = rest > 0 ? h("button", { class: "wb-button", onclick: more }, `${rest.toLocaleString("en")} more`) : by === "node" && leftOut ? `${leftOut.toLocaleString("en")} smaller ones are in table().` : entries.length ? "" : empty;
+    const end =
+      rest > 0
+        ? h("button", { class: "wb-button", onclick: more }, `${rest.toLocaleString("en")} more`)
+        : by === "node" && leftOut
+          ? `${leftOut.toLocaleString("en")} smaller ones are in table().`
+          : entries.length
+            ? ""
+            : empty;
     this.#list.replaceChildren(...rowsIn(undefined), h("div", { class: "wb-note" }, end));
-    if (hadFocus) /** @type {HTMLElement} */ (this.#list.querySelector("[aria-pressed=true]") ?? this.#groupings.firstChild).focus({ preventScroll: true });
+    if (hadFocus)
+      /** @type {HTMLElement} */ (
+        this.#list.querySelector("[aria-pressed=true]") ?? this.#groupings.firstChild
+      ).focus({ preventScroll: true });
   }
 
   /** @param {Entry} entry @param {number} largest @param {boolean} isMarked @param {boolean | null} isOpen */
@@ -139,11 +176,31 @@ class Ranking {
       { class: "wb-ranked-line", style },
       h(
         "button",
-        { class: "wb-ranked-row", title: whole, "aria-pressed": `${isMarked}`, onclick: () => this.#link.latest("select", { index }) },
-        h("span", { class: "wb-ranked-name" }, h("span", {}, h("bdi", {}, name)), h("small", {}, kind)),
+        {
+          class: "wb-ranked-row",
+          title: whole,
+          "aria-pressed": `${isMarked}`,
+          onclick: () => this.#link.latest("select", { index }),
+        },
+        h(
+          "span",
+          { class: "wb-ranked-name" },
+          h("span", {}, h("bdi", {}, name)),
+          h("small", {}, kind),
+        ),
         texts.map((text) => h("span", {}, text)),
       ),
-      isOpen !== null && h("button", { class: "wb-fold", "aria-label": `Fold ${name}`, "aria-expanded": `${isOpen}`, onclick: fold }, "›"),
+      isOpen !== null &&
+        h(
+          "button",
+          {
+            class: "wb-fold",
+            "aria-label": `Fold ${name}`,
+            "aria-expanded": `${isOpen}`,
+            onclick: fold,
+          },
+          "›",
+        ),
     );
   }
 }

@@ -17,7 +17,9 @@ class Search {
     role: "listbox",
     hidden: true,
     onmousedown: (event) => event.preventDefault(),
-    onscroll: () => this.#list.scrollTop + 2 * this.#list.clientHeight > this.#list.scrollHeight && this.#load(this.#hits.length),
+    onscroll: () =>
+      this.#list.scrollTop + 2 * this.#list.clientHeight > this.#list.scrollHeight &&
+      this.#load(this.#hits.length),
   });
   #steps = h(
     "span",
@@ -54,7 +56,9 @@ class Search {
       if (!result) return;
       [this.#hits, this.#count, this.#answered] = [[], result.count, query];
       [this.#active, this.#isAtActive] = [0, false];
-      this.#list.replaceChildren(result.count ? "" : h("div", { class: "wb-note" }, "Nothing matches."));
+      this.#list.replaceChildren(
+        result.count ? "" : h("div", { class: "wb-note" }, "Nothing matches."),
+      );
       this.#list.hidden = !query.trim() || !this.input.matches(":focus");
       this.#steps.hidden = !result.count;
       this.#graph.mark(result.parts);
@@ -68,7 +72,14 @@ class Search {
   #append(hits) {
     for (const hit of hits) {
       const index = this.#hits.push(hit) - 1;
-      this.#list.append(h("div", { role: "option", onclick: () => this.#visit(index) }, h("code", {}, hit[1]), h("small", {}, hit[2])));
+      this.#list.append(
+        h(
+          "div",
+          { role: "option", onclick: () => this.#visit(index) },
+          h("code", {}, hit[1]),
+          h("small", {}, hit[2]),
+        ),
+      );
     }
   }
 
@@ -103,7 +114,10 @@ class Search {
     if (event.isComposing) return;
     if (step && this.#list.hidden) this.#visit(this.#active + step);
     else if (step) {
-      [this.#active, this.#isAtActive] = [clamp(this.#active + step, 0, this.#hits.length - 1), false];
+      [this.#active, this.#isAtActive] = [
+        clamp(this.#active + step, 0, this.#hits.length - 1),
+        false,
+      ];
       this.#highlight();
     } else if (event.key === "Enter") {
       if (this.#answered === this.input.value) this.#next();
@@ -119,7 +133,8 @@ class Search {
 
   #highlight() {
     const rows = [...this.#list.querySelectorAll("[role=option]")];
-    for (const [index, row] of rows.entries()) row.setAttribute("aria-selected", `${index === this.#active}`);
+    for (const [index, row] of rows.entries())
+      row.setAttribute("aria-selected", `${index === this.#active}`);
     rows[this.#active]?.scrollIntoView({ block: "nearest" });
     this.#counter.value = `${this.#active + 1} of ${this.#count.toLocaleString("en")}`;
   }

@@ -15,7 +15,13 @@ class Side {
   #words = h("div", { class: "wb-words" });
   #inside = h("div", { class: "wb-inside" });
   #grip = h("div", { class: "wb-grip", title: "Drag to resize" });
-  element = h("aside", { class: "wb-side" }, this.#grip, this.#bar, h("div", { class: "wb-tab", role: "tabpanel" }, this.#details, this.#words, this.#inside));
+  element = h(
+    "aside",
+    { class: "wb-side" },
+    this.#grip,
+    this.#bar,
+    h("div", { class: "wb-tab", role: "tabpanel" }, this.#details, this.#words, this.#inside),
+  );
   #link;
   #manager;
   /** @type {Parts} */
@@ -31,7 +37,10 @@ class Side {
     this.#grip.onpointerdown = (event) => this.#grip.setPointerCapture(event.pointerId);
     this.#grip.onpointermove = ({ pointerId, clientX }) => {
       if (!this.#grip.hasPointerCapture(pointerId)) return;
-      this.element.style.setProperty("--wb-side", `${this.element.getBoundingClientRect().right - clientX}px`);
+      this.element.style.setProperty(
+        "--wb-side",
+        `${this.element.getBoundingClientRect().right - clientX}px`,
+      );
     };
   }
 
@@ -43,9 +52,20 @@ class Side {
   showParts(parts) {
     if (!parts.tabs) return;
     const { above, tabs, front } = parts;
-    if (String(tabs.map(({ title }) => title)) !== String(this.#parts.tabs.map(({ title }) => title))) {
+    if (
+      String(tabs.map(({ title }) => title)) !== String(this.#parts.tabs.map(({ title }) => title))
+    ) {
       const button = ({ title }) =>
-        h("button", { role: "tab", "aria-label": title, onclick: () => this.#link.latest("turn_to", { tab: title }) }, title, h("small"));
+        h(
+          "button",
+          {
+            role: "tab",
+            "aria-label": title,
+            onclick: () => this.#link.latest("turn_to", { tab: title }),
+          },
+          title,
+          h("small"),
+        );
       this.#bar.replaceChildren(...tabs.map(button));
     }
     this.#parts = parts;
@@ -53,7 +73,10 @@ class Side {
       this.#bar.children[index].setAttribute("aria-selected", `${title === front}`);
       this.#bar.children[index].classList.toggle("wb-awaited", Boolean(hint));
     });
-    const all = new Set([...above, ...tabs.flatMap(({ inside = [], below = [] }) => [...inside, ...below])]);
+    const all = new Set([
+      ...above,
+      ...tabs.flatMap(({ inside = [], below = [] }) => [...inside, ...below]),
+    ]);
     this.#unmount((id) => !all.has(id));
     const { inside = [], below = [] } = tabs.find(({ title }) => title === front);
     this.#fill(this.above, above);
@@ -88,7 +111,8 @@ class Side {
       const slot = place.appendChild(h("div", { class: "wb-slot", "data-widget": id }));
       this.#mounted.set(id, { slot, view: this.#render(id, slot) });
     }
-    for (const slot of place.children) slot.toggleAttribute("hidden", !ids.includes(slot.getAttribute("data-widget")));
+    for (const slot of place.children)
+      slot.toggleAttribute("hidden", !ids.includes(slot.getAttribute("data-widget")));
   }
 
   /** @param {string} id @param {HTMLElement} slot */

@@ -34,7 +34,12 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 
 class Stage {
   graph = new Graph();
-  element = h("div", { class: "wb-stage", tabindex: 0, role: "application", "aria-label": "Model graph" });
+  element = h("div", {
+    class: "wb-stage",
+    tabindex: 0,
+    role: "application",
+    "aria-label": "Model graph",
+  });
   #link;
   #reveals = 0;
   /** @type {Chosen["crumbs"]} */
@@ -46,7 +51,11 @@ class Stage {
   #trail = h("nav", { class: "wb-crumbs", "aria-label": "Layers" });
   #legend = h("div", { class: "wb-legend" });
   #notes = h("div", { class: "wb-warning wb-notes", role: "status", hidden: true });
-  #help = h("div", { class: "wb-help", hidden: true }, HELP.flatMap(([keys, what]) => [h("b", {}, keys), h("span", {}, what)]));
+  #help = h(
+    "div",
+    { class: "wb-help", hidden: true },
+    HELP.flatMap(([keys, what]) => [h("b", {}, keys), h("span", {}, what)]),
+  );
   footer = h("div", { class: "wb-footer" }, this.#trail, this.#legend);
 
   /** @param {Link} link */
@@ -54,16 +63,24 @@ class Stage {
     this.#link = link;
     const { graph } = this;
     const { view } = graph;
-    this.search = new Search(link, { go: (token) => this.go(token), mark: (parts) => graph.markHits(parts), leave: () => this.focus() });
+    this.search = new Search(link, {
+      go: (token) => this.go(token),
+      mark: (parts) => graph.markHits(parts),
+      leave: () => this.focus(),
+    });
     this.arithmetic = iconButton("Shape arithmetic", STAGE_ICONS.arithmetic, () =>
-      link.ask("show_shape_arithmetic", { shown: this.arithmetic.getAttribute("aria-pressed") !== "true" }),
+      link.ask("show_shape_arithmetic", {
+        shown: this.arithmetic.getAttribute("aria-pressed") !== "true",
+      }),
     );
     this.arithmetic.classList.add("wb-live-only");
     const tools = h(
       "div",
       { class: "wb-tools" },
       iconButton("Zoom in", STAGE_ICONS.zoomIn, () => view.zoom(1.3, undefined, undefined, true)),
-      iconButton("Zoom out", STAGE_ICONS.zoomOut, () => view.zoom(1 / 1.3, undefined, undefined, true)),
+      iconButton("Zoom out", STAGE_ICONS.zoomOut, () =>
+        view.zoom(1 / 1.3, undefined, undefined, true),
+      ),
       iconButton("Fit", STAGE_ICONS.fit, () => view.fit()),
       iconButton("Fold all", STAGE_ICONS.fold, () => link.ask("fold").then(() => view.start(true))),
       this.arithmetic,
@@ -78,7 +95,10 @@ class Stage {
       this.#toggledByClick = targetOf(event).closest(".wb-toggle") !== null;
       if (this.#toggledByClick) this.toggle(graph.idAt(event));
     });
-    graph.canvas.addEventListener("dblclick", (event) => this.#toggledByClick || this.toggle(graph.idAt(event)));
+    graph.canvas.addEventListener(
+      "dblclick",
+      (event) => this.#toggledByClick || this.toggle(graph.idAt(event)),
+    );
   }
 
   close() {
@@ -138,10 +158,16 @@ class Stage {
     this.graph.show(scene);
     Object.assign(this.#notes, { textContent: scene.notes.join(" "), hidden: !scene.notes.length });
     const { title, swatches, scale, low, high, unknown } = scene.legend;
-    const blend = ([color, opacity]) => `color-mix(in srgb, ${color} ${100 * opacity}%, transparent)`;
-    const ramp = h("i", { class: "wb-ramp", style: `background: linear-gradient(90deg, ${scale.map(blend)})` });
+    const blend = ([color, opacity]) =>
+      `color-mix(in srgb, ${color} ${100 * opacity}%, transparent)`;
+    const ramp = h("i", {
+      class: "wb-ramp",
+      style: `background: linear-gradient(90deg, ${scale.map(blend)})`,
+    });
     this.#legend.replaceChildren(
-      ...swatches.map(([name, [color]]) => h("span", {}, h("i", { style: `background: ${color}` }), name)),
+      ...swatches.map(([name, [color]]) =>
+        h("span", {}, h("i", { style: `background: ${color}` }), name),
+      ),
       ...(scale.length ? [h("span", {}, `${title}:`), h("span", {}, low, ramp, high)] : []),
       ...(unknown ? [h("span", {}, h("i", { class: "wb-hatched" }), "unknown")] : []),
     );
@@ -154,7 +180,16 @@ class Stage {
     if (reveals !== this.#reveals && graph.rect(id)) graph.view.centre(graph.rect(id));
     [this.#confirmed, this.#reveals, this.#crumbs] = [id, reveals, crumbs];
     const crumb = ([target, name, isFocus]) =>
-      h("button", { class: "wb-link", title: `Focus on ${name}`, "aria-current": isFocus && "true", "data-focus": target }, name);
+      h(
+        "button",
+        {
+          class: "wb-link",
+          title: `Focus on ${name}`,
+          "aria-current": isFocus && "true",
+          "data-focus": target,
+        },
+        name,
+      );
     this.#trail.replaceChildren(...crumbs.map(crumb));
   }
 

@@ -14,7 +14,9 @@ class Track {
   load({ lanes, items }) {
     this.#lanes = lanes;
     this.#items = items;
-    const ends = lanes.map((lane) => lane.reduce((end, [, start, length]) => Math.max(end, start + length), 0));
+    const ends = lanes.map((lane) =>
+      lane.reduce((end, [, start, length]) => Math.max(end, start + length), 0),
+    );
     this.#length = Math.max(1, ...ends);
     this.element.style.height = `${LANE * (lanes.length + 1)}px`;
     this.show(0, this.#length);
@@ -24,7 +26,8 @@ class Track {
   mark(items) {
     this.#marked = new Set(items);
     const boxes = this.#lanes.flat().filter(([item]) => this.#marked.has(item));
-    const isHidden = boxes.length && !boxes.some(([, start, length]) => this.#inSight(start, length));
+    const isHidden =
+      boxes.length && !boxes.some(([, start, length]) => this.#inSight(start, length));
     this.show(isHidden ? boxes[0][1] - this.#span / 2 : this.#from, this.#span);
   }
 
@@ -85,7 +88,11 @@ class Track {
     const power = 10 ** Math.floor(Math.log10(least));
     const step = power * [1, 2, 5, 10].find((factor) => power * factor >= least);
     const ticks = [];
-    for (let count = Math.ceil(this.#from / step); count * step < this.#from + this.#span; count++) {
+    for (
+      let count = Math.ceil(this.#from / step);
+      count * step < this.#from + this.#span;
+      count++
+    ) {
       const style = `left: ${(count * step - this.#from) * scale}px`;
       ticks.push(h("div", { class: "wb-timeline-tick", style }, formatTime(count * step, 9)));
     }
@@ -94,7 +101,8 @@ class Track {
 }
 
 function formatTime(microseconds, digits = 3) {
-  const [size, unit] = microseconds >= 1e6 ? [1e6, "s"] : microseconds >= 1e3 ? [1e3, "ms"] : [1, "µs"];
+  const [size, unit] =
+    microseconds >= 1e6 ? [1e6, "s"] : microseconds >= 1e3 ? [1e3, "ms"] : [1, "µs"];
   return microseconds ? `${Number((microseconds / size).toPrecision(digits))} ${unit}` : "0";
 }
 
@@ -128,15 +136,22 @@ function render({ model, el }) {
     legend,
     iconButton("Zoom in on the timeline", "M8 3v10M3 8h10", () => track.zoom(2)),
     iconButton("Zoom out of the timeline", "M3 8h10", () => track.zoom(0.5)),
-    iconButton("Show the whole run", "M2 4v8M14 4v8M4 8h8M6 6 4 8l2 2M10 6l2 2-2 2", () => track.zoom(0)),
+    iconButton("Show the whole run", "M2 4v8M14 4v8M4 8h8M6 6 4 8l2 2M10 6l2 2-2 2", () =>
+      track.zoom(0),
+    ),
   );
   const area = h("div", { class: "wb-timeline" }, toolbar, track.element);
   const tooltip = new Tooltip(area);
   el.append(area);
 
   link.watch("_lanes", (lanes) => {
-    const key = ([label, colour]) => h("span", {}, h("i", { style: `background: ${colour}` }), label);
-    const caption = h("span", { class: "wb-note", title: "Ctrl + wheel zooms, and dragging pans." }, lanes.caption ?? "One run.");
+    const key = ([label, colour]) =>
+      h("span", {}, h("i", { style: `background: ${colour}` }), label);
+    const caption = h(
+      "span",
+      { class: "wb-note", title: "Ctrl + wheel zooms, and dragging pans." },
+      lanes.caption ?? "One run.",
+    );
     legend.replaceChildren(caption, ...lanes.legend.map(key));
     track.load(lanes);
   });
@@ -144,7 +159,8 @@ function render({ model, el }) {
 
   listenForDrags(track, (index) => link.latest("select", { index }));
   track.element.addEventListener("pointermove", (event) => {
-    if (targetOf(event).dataset.item) tooltip.show(track.tip(targetOf(event)), event.clientX, event.clientY);
+    if (targetOf(event).dataset.item)
+      tooltip.show(track.tip(targetOf(event)), event.clientX, event.clientY);
     else tooltip.hide();
   });
   const zoomByWheel = (event) => {

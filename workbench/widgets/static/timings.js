@@ -13,7 +13,11 @@ function render({ model, el }) {
   el.append(toolbar, area, legend, remarks);
 
   const button = (pressed, onclick, ...content) =>
-    h("button", { class: "wb-button", "aria-pressed": pressed == null ? null : `${pressed}`, onclick }, content);
+    h(
+      "button",
+      { class: "wb-button", "aria-pressed": pressed == null ? null : `${pressed}`, onclick },
+      content,
+    );
 
   link.watch("_view", (view) => {
     if (!view.svg) return;

@@ -15,7 +15,8 @@ class Tooltip {
     box.replaceChildren(...lines.map((line) => h("div", {}, line)));
     box.hidden = false;
     const area = this.#area.getBoundingClientRect();
-    const beside = (point, size, room) => (point + size + 14 < room ? point + 14 : point - size - 14);
+    const beside = (point, size, room) =>
+      point + size + 14 < room ? point + 14 : point - size - 14;
     box.style.left = `${Math.max(0, beside(x - area.left, box.offsetWidth, area.width))}px`;
     box.style.top = `${Math.max(0, beside(y - area.top, box.offsetHeight, area.height))}px`;
   }

@@ -25,17 +25,33 @@ class DebuggerControls {
   #buttons = {};
   #keys = {};
   #slider = h("input", { type: "range", min: 0, "aria-label": "Step" });
-  #strip = h("div", { class: "wb-strip", title: "Live memory at each step. Ticks are checkpoints." });
+  #strip = h("div", {
+    class: "wb-strip",
+    title: "Live memory at each step. Ticks are checkpoints.",
+  });
   #counter = h("output", { class: "wb-counter" });
   #memory = h("span", { class: "wb-memory" });
   #chips = h("div", { class: "wb-chips" });
-  #skip = h("button", { class: "wb-button", title: "Pass over constants and the nodes that only compute sizes" }, "Skip shapes");
+  #skip = h(
+    "button",
+    { class: "wb-button", title: "Pass over constants and the nodes that only compute sizes" },
+    "Skip shapes",
+  );
 
   /** @param {WidgetModel} model @param {HTMLElement} el */
   constructor(model, el) {
     const link = (this.#link = new Link(model, el));
-    const runTo = h("button", { class: "wb-button", onclick: () => this.#ask("run_to_selection") }, "Run to");
-    const mark = h("button", { class: "wb-button", onclick: () => link.ask("toggle_breakpoint") }, h("i", { class: "wb-stop" }), "Breakpoint");
+    const runTo = h(
+      "button",
+      { class: "wb-button", onclick: () => this.#ask("run_to_selection") },
+      "Run to",
+    );
+    const mark = h(
+      "button",
+      { class: "wb-button", onclick: () => link.ask("toggle_breakpoint") },
+      h("i", { class: "wb-stop" }),
+      "Breakpoint",
+    );
     this.#keys = { b: () => mark.click(), r: () => runTo.click() };
     const group = (...children) => h("span", { class: "wb-group" }, children);
     const toolbar = h(
@@ -60,12 +76,15 @@ class DebuggerControls {
     el.classList.add("wb-transport");
     el.dataset.lmSuppressShortcuts = "true";
     const status = h("div", { class: "wb-transport-status" }, this.#counter, this.#memory);
-    el.append(h("div", { class: "wb-transport-frame", tabindex: 0 }, toolbar, track, status, this.#chips));
+    el.append(
+      h("div", { class: "wb-transport-frame", tabindex: 0 }, toolbar, track, status, this.#chips),
+    );
 
     this.#slider.oninput = () => this.#scrub(this.#slider.valueAsNumber);
     this.#skip.onclick = () => link.ask("skip", { skips: !this.#state.skips });
     // The graph and the inspector are other widgets, and JupyterLab lets no key bubble out of them.
-    this.#onKey = (event) => el.checkVisibility() && el.closest(".wb-view")?.contains(event.target) && this.#press(event);
+    this.#onKey = (event) =>
+      el.checkVisibility() && el.closest(".wb-view")?.contains(event.target) && this.#press(event);
     document.addEventListener("keydown", this.#onKey, { capture: true });
     link.watch("state", (state) => {
       this.#show(state);
@@ -89,11 +108,20 @@ class DebuggerControls {
 
   /** @param {KeyboardEvent} event */
   #press(event) {
-    const [target, key] = [targetOf(event), event.key.length > 1 ? event.key : event.key.toLowerCase()];
+    const [target, key] = [
+      targetOf(event),
+      event.key.length > 1 ? event.key : event.key.toLowerCase(),
+    ];
     const isTyping = target.matches("input:not([type=range], [readonly])");
     const movesItself = target.matches(".wb-stage, select, input") && target !== this.#slider;
-    const isTaken = key === " " ? target.matches("select, button:not(.wb-icon)") : key.startsWith("Arrow") ? movesItself : key.length > 1 && movesItself && !target.matches(".wb-stage");
-    if (isTyping || isTaken || event.ctrlKey || event.metaKey || event.altKey || !this.#keys[key]) return;
+    const isTaken =
+      key === " "
+        ? target.matches("select, button:not(.wb-icon)")
+        : key.startsWith("Arrow")
+          ? movesItself
+          : key.length > 1 && movesItself && !target.matches(".wb-stage");
+    if (isTyping || isTaken || event.ctrlKey || event.metaKey || event.altKey || !this.#keys[key])
+      return;
     event.preventDefault();
     this.#keys[key]();
   }
@@ -126,7 +154,9 @@ class DebuggerControls {
     const run = this.#run?.isPlaying === isPlaying ? null : { isPlaying };
     this.#setRun(run);
     while (run && this.#run === run) {
-      const pause = new Promise((resolve) => setTimeout(resolve, isPlaying ? PLAY_MILLISECONDS : 0));
+      const pause = new Promise((resolve) =>
+        setTimeout(resolve, isPlaying ? PLAY_MILLISECONDS : 0),
+      );
       const goesOn = await this.#link.ask("advance", { is_playing: isPlaying });
       if (goesOn) await pause;
       else if (this.#run === run) this.#setRun(null);
@@ -149,18 +179,36 @@ class DebuggerControls {
     if (!this.#isScrubbing) this.#showPosition(state.position);
     // A button that is really disabled would lose the focus, and the keys with it.
     for (const [name, button] of Object.entries(this.#buttons)) {
-      button.classList.toggle("wb-idle", name === "start" || name === "back" ? !state.position : state.isDone);
+      button.classList.toggle(
+        "wb-idle",
+        name === "start" || name === "back" ? !state.position : state.isDone,
+      );
     }
     this.#skip.setAttribute("aria-pressed", state.skips);
     this.#memory.textContent = state.memory;
     this.#drawStrip(state);
-    const chip = (label, onclick, ...children) => h("button", { class: "wb-chip", title: label, onclick }, children);
+    const chip = (label, onclick, ...children) =>
+      h("button", { class: "wb-chip", title: label, onclick }, children);
     if (this.#chips.contains(document.activeElement)) this.#slider.focus({ preventScroll: true });
     this.#chips.replaceChildren(
       ...state.breakpoints.map((name, number) =>
-        chip("Remove this breakpoint", () => this.#link.ask("remove_breakpoint", { number }), h("i", { class: "wb-stop" }), name, " ×"),
+        chip(
+          "Remove this breakpoint",
+          () => this.#link.ask("remove_breakpoint", { number }),
+          h("i", { class: "wb-stop" }),
+          name,
+          " ×",
+        ),
       ),
-      ...(state.assigned.length ? [chip("Undo the last assignment", () => this.#move("undo"), `Assigned: ${state.assigned.join(", ")} ↶`)] : []),
+      ...(state.assigned.length
+        ? [
+            chip(
+              "Undo the last assignment",
+              () => this.#move("undo"),
+              `Assigned: ${state.assigned.join(", ")} ↶`,
+            ),
+          ]
+        : []),
     );
   }
 
@@ -169,12 +217,19 @@ class DebuggerControls {
     this.#slider.value = position;
     this.#strip.style.setProperty("--wb-done", `${(100 * position) / (extent || 1)}%`);
     const total = length === null ? "" : ` of ${length.toLocaleString("en")}`;
-    this.#counter.replaceChildren(h("b", {}, `Step ${position.toLocaleString("en")}`), total, place && ` · ${place}`, hasFailed ? h("b", { class: "wb-failed" }, " · failed") : "");
+    this.#counter.replaceChildren(
+      h("b", {}, `Step ${position.toLocaleString("en")}`),
+      total,
+      place && ` · ${place}`,
+      hasFailed ? h("b", { class: "wb-failed" }, " · failed") : "",
+    );
   }
 
   #drawStrip({ strip, extent, checkpoints }) {
     const peak = Math.max(1, ...strip.map(([, bytes]) => bytes));
-    const outline = strip.map(([position, bytes]) => `H${position}V${1 - (0.92 * bytes) / peak}`).join("");
+    const outline = strip
+      .map(([position, bytes]) => `H${position}V${1 - (0.92 * bytes) / peak}`)
+      .join("");
     const ticks = checkpoints.map((position) => `M${position} 1v-.16`).join("");
     this.#strip.innerHTML = `<svg viewBox="0 0 ${extent || 1} 1" preserveAspectRatio="none">
       <path class="wb-area" d="M0 1${outline}V1z"/><path class="wb-ticks" d="${ticks}"/></svg>`;

@@ -30,7 +30,14 @@ class View {
   #axes = h("div", { class: "wb-axes" });
   #heading = h("div", { class: "wb-findings" });
   #tools = h("span", { class: "wb-actions wb-live-only" });
-  #sample = h("button", { class: "wb-button wb-live-only", title: "Make inputs of these sizes, to run or profile the model" }, "Sample inputs");
+  #sample = h(
+    "button",
+    {
+      class: "wb-button wb-live-only",
+      title: "Make inputs of these sizes, to run or profile the model",
+    },
+    "Sample inputs",
+  );
 
   /** @param {WidgetModel} model @param {HTMLElement} el */
   constructor(model, el) {
@@ -43,11 +50,38 @@ class View {
       model.set("panel", !model.get("panel"));
       model.save_changes();
     });
-    const fullScreen = iconButton("Full screen", FULL_SCREEN, () => (document.fullscreenElement ? document.exitFullscreen() : el.requestFullscreen()));
-    this.#tools.append(...TOOLS.map(([action, label, title]) => h("button", { class: "wb-button", title, onclick: () => link.ask(action) }, label)));
-    const actions = h("span", { class: "wb-actions wb-end" }, this.#sample, this.#tools, panelButton, fullScreen);
-    const toolbar = h("div", { class: "wb-toolbar" }, stage.search.element, this.#colors, this.#axes, actions);
-    const main = h("div", { class: "wb-main" }, this.#heading, stage.element, stage.footer, side.dock);
+    const fullScreen = iconButton("Full screen", FULL_SCREEN, () =>
+      document.fullscreenElement ? document.exitFullscreen() : el.requestFullscreen(),
+    );
+    this.#tools.append(
+      ...TOOLS.map(([action, label, title]) =>
+        h("button", { class: "wb-button", title, onclick: () => link.ask(action) }, label),
+      ),
+    );
+    const actions = h(
+      "span",
+      { class: "wb-actions wb-end" },
+      this.#sample,
+      this.#tools,
+      panelButton,
+      fullScreen,
+    );
+    const toolbar = h(
+      "div",
+      { class: "wb-toolbar" },
+      stage.search.element,
+      this.#colors,
+      this.#axes,
+      actions,
+    );
+    const main = h(
+      "div",
+      { class: "wb-main" },
+      this.#heading,
+      stage.element,
+      stage.footer,
+      side.dock,
+    );
     const split = h("div", { class: "wb-split" }, main, side.element);
     const frame = h("div", { class: "wb-window" }, link.notices, side.above, toolbar, split);
     el.classList.add("wb-view", "wb-explorer");
@@ -79,7 +113,11 @@ class View {
         paint(shown[trait]);
       }
       // With its button gone, the focus would fall to the notebook, where keys edit cells.
-      if (hadFocus && !(el.contains(document.activeElement) && document.activeElement.checkVisibility())) stage.focus();
+      if (
+        hadFocus &&
+        !(el.contains(document.activeElement) && document.activeElement.checkVisibility())
+      )
+        stage.focus();
     };
     for (const trait of Object.keys(painters)) link.watch(trait, update);
   }
@@ -96,10 +134,14 @@ class View {
     this.#heading.onclick = () => this.#heading.classList.toggle("wb-unfolded");
     this.#sample.onclick = () => link.ask("settle");
     this.#colors.onchange = () => link.latest("paint", { name: this.#colors.value });
-    this.#axes.onchange = () => link.latest("resize", { sizes: [...this.#axes.querySelectorAll("input")].map((input) => input.value) });
+    this.#axes.onchange = () =>
+      link.latest("resize", {
+        sizes: [...this.#axes.querySelectorAll("input")].map((input) => input.value),
+      });
     // Python writes these buttons, in the heading and in the tabs.
     this.#el.addEventListener("click", (event) => {
-      const { go, toggle, unfold, focus, read, settle, ask } = targetOf(event).closest("button")?.dataset ?? {};
+      const { go, toggle, unfold, focus, read, settle, ask } =
+        targetOf(event).closest("button")?.dataset ?? {};
       if (go) stage.go(go);
       if (toggle) stage.toggle(toggle);
       if (unfold) stage.toggle(unfold, "unfold");
@@ -114,19 +156,27 @@ class View {
   /** @param {Controls} controls */
   #showControls({ colors = [], color, axes = [], heading = "", ...controls }) {
     this.#el.classList.toggle("wb-saved", Boolean(controls.isSaved));
-    this.#colors.replaceChildren(...colors.map(([value, name]) => h("option", { value, selected: value === color }, name)));
+    this.#colors.replaceChildren(
+      ...colors.map(([value, name]) => h("option", { value, selected: value === color }, name)),
+    );
     this.#stage.arithmetic.setAttribute("aria-pressed", `${Boolean(controls.shapeArithmetic)}`);
     this.#heading.innerHTML = heading; // Python has escaped all text in it.
     this.#tools.hidden = !controls.hasInputs;
     this.#sample.hidden = controls.hasInputs || !controls.canSample;
-    if (String([...this.#axes.children].map((label) => label.textContent)) !== String(axes.map(([name]) => name))) {
-      const field = () => h("input", { class: "wb-field", inputmode: "numeric", placeholder: "any" });
+    if (
+      String([...this.#axes.children].map((label) => label.textContent)) !==
+      String(axes.map(([name]) => name))
+    ) {
+      const field = () =>
+        h("input", { class: "wb-field", inputmode: "numeric", placeholder: "any" });
       this.#axes.replaceChildren(...axes.map(([name]) => h("label", {}, name, field())));
     }
     this.#axes.querySelectorAll("input").forEach((input, index) => {
       const [, size, assumed] = axes[index];
       input.readOnly = controls.areSizesFixed;
-      input.title = input.readOnly ? "The figures belong to this size." : `While this is empty, shapes keep the name and costs assume ${assumed}.`;
+      input.title = input.readOnly
+        ? "The figures belong to this size."
+        : `While this is empty, shapes keep the name and costs assume ${assumed}.`;
       if (input.readOnly || !input.matches(":focus")) input.value = `${size ?? ""}`;
     });
   }

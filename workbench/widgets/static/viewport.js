@@ -82,7 +82,10 @@ class Viewport {
   /** The whole graph if it can be read so, or else its top. */
   start(smooth = false) {
     const scale = this.#fitting();
-    this.#show(scale < SMALLEST_READABLE ? clamp((this.width - 2 * EDGE) / this.size[0], 0.7, 1) : scale, smooth);
+    this.#show(
+      scale < SMALLEST_READABLE ? clamp((this.width - 2 * EDGE) / this.size[0], 0.7, 1) : scale,
+      smooth,
+    );
     this.rest = () => this.start();
   }
 
@@ -102,7 +105,10 @@ class Viewport {
       const [least, most] = [EDGE, room - EDGE - length * scale];
       return clamp(offset + start * this.scale, least, Math.max(least, most)) - start * scale;
     };
-    const left = width * scale > this.width ? this.width / 2 - (x + width / 2) * scale : shifted(this.left, x, width, this.width);
+    const left =
+      width * scale > this.width
+        ? this.width / 2 - (x + width / 2) * scale
+        : shifted(this.left, x, width, this.width);
     this.rest = null;
     this.moveTo(left, shifted(this.top, y, height, this.height), scale, true);
   }
