@@ -1,4 +1,4 @@
-"""The Python side of a widget, driven by the messages that a browser would send."""
+"""Driving a widget: by the messages that a browser would send, or in a real one."""
 
 import re
 
@@ -8,6 +8,10 @@ def ask(widget, request, /, **arguments):
     widget.send = replies.append
     widget._handle_custom_msg({"id": 1, "action": request, "arguments": arguments}, [])
     return replies.pop()["result"]
+
+
+def box_in(area, tooltip):
+    return area.locator(f".wb-box:has(> title:text-is('{tooltip}'))")
 
 
 def words(markup):

@@ -1,5 +1,6 @@
 """The explorer's Python side. A `Browser` sends the messages that the real one would."""
 
+import functools
 import re
 import threading
 
@@ -7,18 +8,15 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.browser import ask
 from tests.support.pictures import AWKWARD_NAMES, Drawn, awkward, chain, stack
 from workbench.errors import InputError, UnknownNameError
 
 
 class Browser:
     def __init__(self, explorer):
-        self.explorer, self._replies = explorer, []
-        explorer.send = self._replies.append
-
-    def ask(self, action, **arguments):
-        self.explorer._handle_custom_msg({"id": 1, "action": action, "arguments": arguments}, [])
-        return self._replies.pop()["result"]
+        self.explorer = explorer
+        self.ask = functools.partial(ask, explorer)
 
     @property
     def picture(self):

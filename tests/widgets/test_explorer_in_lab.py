@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser import box_in as box
 from tests.support.pictures import AWKWARD_NAMES
 
 pytestmark = pytest.mark.browser
@@ -39,10 +40,6 @@ def view(notebook):
     assert [
         url for url in notebook.requests if url.startswith("http") and "127.0.0.1" not in url
     ] == []
-
-
-def box(view, name):
-    return view.locator(f".wb-box:has(> title:text-is('{name}'))")
 
 
 def top_centre(locator):

@@ -71,25 +71,38 @@ def test_the_chart_fills_in_while_work_goes_on(notebook):
 def test_a_click_in_bars_timeline_or_graph_selects_in_the_others(notebook):
     view = notebook.output(2)
     bar, box = (
-        view.locator(".wb-bars-row[aria-pressed='true']"),
+        view.locator(".wb-ranked-row[aria-pressed='true']"),
         view.locator(".wb-kernel.wb-marked"),
     )
 
-    view.locator(".wb-bars-row", has_text="Relu").click()
+    view.locator(".wb-ranked-row", has_text="Relu").click()
     expect(box).to_have_text("FusedMatMul")
     notebook.wait_until("view.explorer.selected == '/body/Relu'")
 
     view.locator(".wb-kernel", has_text="Softmax").click()
-    expect(bar).to_contain_text("/head/Softmax")
+    expect(bar).to_have_attribute("title", "/head/Softmax")
     notebook.wait_until("view.explorer.selected == '/head/Softmax'")
 
     button(view, "Fit").click()
     view.locator(".wb-box", has_text="Relu").click()
-    expect(bar).to_contain_text("/body/Relu")
+    expect(bar).to_have_attribute("title", "/body/Relu")
     expect(box).to_have_text("FusedMatMul")
 
     button(view, "Layers").click()
     expect(bar).to_contain_text("body")
+
+
+def test_a_list_sorts_by_a_column_and_its_layers_fold(notebook):
+    view = notebook.output(2)
+    names = view.locator(".wb-ranked-name bdi")
+    notebook.evaluate("view.selected, view.bars.by = None, 'op'")
+    expect(names).to_have_text(["MatMul", "Softmax", "Relu", "ReorderOutput"])
+    view.get_by_title("Sort by Name").click()
+    expect(names).to_have_text(["MatMul", "Relu", "ReorderOutput", "Softmax"])
+    button(view, "Layers").click()
+    expect(names).to_have_text(["whole model", "(no node)", "body", "dense", "head"])
+    button(view, "Fold body").click()
+    expect(names).to_have_text(["whole model", "(no node)", "body", "head"])
 
 
 def test_the_timeline_zooms_and_pans(notebook):
@@ -107,10 +120,10 @@ def test_the_timeline_zooms_and_pans(notebook):
 
 def test_names_stay_text(notebook):
     odd = notebook.output(4)
-    odd.locator(".wb-bars-row", has_text="<img").click()
-    expect(odd.locator(".wb-bars-details")).to_contain_text("<img src=x")
+    odd.locator(".wb-ranked-row", has_text="<img").click()
+    expect(odd.locator(".wb-words")).to_contain_text("<img src=x")
     expect(odd.locator(".wb-timings-legend")).to_contain_text("<img src=x")
-    expect(odd.locator("img, mjx-container")).to_have_count(0)
+    expect(odd.locator(".wb").locator("img, mjx-container")).to_have_count(0)
 
 
 def test_a_bare_figure_is_shown_without_pyplot(notebook):

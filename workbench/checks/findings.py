@@ -98,10 +98,9 @@ class Findings(Result, Linked, Sequence[Finding]):
         ]
         return NodeTable([Column("findings", "Findings")], rows)
 
-    def show(self, **options: Any) -> Any:
+    def show(self, **options: Any) -> hooks.View:
         """The model with each finding's node marked. It takes the options of `Model.show`."""
-        view = hooks.widgets("explorer").Explorer(self.program, self, **options)
-        view.selected = next((finding.node for finding in self if finding.node), None)
+        view: hooks.View = hooks.widgets("view").show(self, **options)
         return view
 
     def to_dict(self) -> Record:

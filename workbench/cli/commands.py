@@ -14,6 +14,7 @@ from workbench import hooks
 from workbench.backends import NAMES, ONNXRUNTIME
 from workbench.cli.engines import add_flags, one_with_flags, with_flags
 from workbench.errors import InputError, SaveError, WorkbenchError
+from workbench.results.files import is_page
 
 DIFFERENT, MISTAKE, INTERRUPTED = 1, 2, 130
 
@@ -71,24 +72,26 @@ def _parser() -> argparse.ArgumentParser:
     add("model", nargs="?", **_SHARED_OPTIONS["model"])
     add("--folder", type=Path, help="where to keep the notebooks (default: ~/workbench-notebooks)")
 
-    command(_analyze, "model", "--dim", "--inputs", "--json")
+    command(_analyze, "model", "--dim", "--inputs", "--json", "--save")
 
-    command(_check, "model", "--inputs", "--json")
+    command(_check, "model", "--inputs", "--json", "--save")
 
     add = command(_draw, "model", "--dim")
-    add("-o", "--output", type=Path, required=True, metavar="FILE", help=".svg, .png or .dot")
+    add(
+        "-o", "--output", type=Path, required=True, metavar="FILE", help=".svg, .png, .dot or .html"
+    )
     add("--color", default="family", help="family, flops, parameters or memory")
     add("--focus", metavar="NAME", help="a layer, or a node to draw with its neighbours")
     add("--open", action="append", default=[], metavar="LAYER", help="a layer to unfold")
 
     add = command(_run, *running, "--json")
     add("--value", action="append", metavar="NAME", help="a value to give in place of the outputs")
-    add("-o", "--output", type=Path, metavar="FILE", help="save the results as .npz")
+    add("-o", "--output", type=Path, metavar="FILE", help="save them as .npz or .html")
 
     add = command(_profile, *running, "--budget", "--json", "--csv", "--save")
     add("--trace", type=Path, metavar="FILE", help="save a Chrome trace, for Perfetto")
 
-    add = command(_compare, *running, "--json")
+    add = command(_compare, *running, "--json", "--save")
     add("other", help="a second model, or the name of a second backend")
     add("--rtol", type=float, help="relative tolerance (default: by dtype)")
     add("--atol", type=float, help="absolute tolerance (default: by dtype)")
@@ -152,7 +155,7 @@ _SHARED_OPTIONS: dict[str, dict[str, Any]] = {
     "--budget": {"type": float, "metavar": "SECONDS", "help": "about how long to measure"},
     "--json": {"action": "store_true", "help": "print JSON"},
     "--csv": {"action": "store_true", "help": "print CSV"},
-    "--save": {"type": Path, "metavar": "FILE", "help": "also save the result as .json or .csv"},
+    "--save": {"type": Path, "metavar": "FILE", "help": "also save it as .json, .csv or .html"},
 }
 
 
@@ -210,8 +213,11 @@ def _draw(arguments: Arguments) -> None:
         "focus": arguments.focus,
         "open": arguments.open,
     }
-    program = _load(arguments.model).program
-    hooks.render("picture").draw(program, arguments.output, arguments.color, **options)
+    model = _load(arguments.model)
+    if is_page(arguments.output):
+        model.show(arguments.color, **options).save(arguments.output)
+    else:
+        hooks.render("picture").draw(model.program, arguments.output, arguments.color, **options)
 
 
 def _run(arguments: Arguments) -> None:
@@ -219,14 +225,15 @@ def _run(arguments: Arguments) -> None:
     from workbench.cli.outputs import OutputSummary, save_outputs
 
     model = _load(arguments.model)
-    results = model.run(
-        _inputs(model, arguments),
-        outputs=arguments.value,
-        backend=one_with_flags(arguments.backend, arguments),
-        seed=arguments.seed,
-    )
-    _report(OutputSummary(results), arguments)
-    if arguments.output:
+    inputs, backend = _inputs(model, arguments), one_with_flags(arguments.backend, arguments)
+    results = model.run(inputs, outputs=arguments.value, backend=backend, seed=arguments.seed)
+    summary = OutputSummary(results)
+    _report(summary, arguments)
+    if arguments.output and is_page(arguments.output):
+        view = model.show(inputs=inputs)
+        view.remark("; ".join(str(summary).splitlines()))
+        view.save(arguments.output)
+    elif arguments.output:
         save_outputs(results, arguments.output)
 
 

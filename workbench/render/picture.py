@@ -239,7 +239,9 @@ def draw(
     file = Path(path).expanduser()
     format = file.suffix.lower()
     if format not in (".svg", ".png", ".dot"):
-        raise InputError(f"Cannot draw to '{file}'. The name must end in .svg, .png or .dot.")
+        raise InputError(
+            f"Cannot draw to '{file}'. The name must end in .svg, .png or .dot, or in .html."
+        )
     picture = Picture(program, color, **options)
     if format == ".png":
         content = picture.to_png()

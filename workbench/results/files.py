@@ -34,13 +34,16 @@ class Saved(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write CSV to a name that ends in .csv, a page to .html, and JSON to any other."""
-        suffix = as_path(path).suffix.lower()
-        if suffix == ".html":
+        if is_page(path):
             hooks.widgets("view").save(self, path)
-        elif suffix == ".csv":
+        elif as_path(path).suffix.lower() == ".csv":
             write_whole(path, self.to_csv().encode(errors="replace"))
         else:
             write_json(path, self.to_dict())
+
+
+def is_page(path: PathLike) -> bool:
+    return as_path(path).suffix.lower() == ".html"
 
 
 def write_json(path: PathLike, data: Record) -> None:

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.analysis import Report
+from workbench.checks import Findings
 from workbench.comparison import Comparison
 from workbench.debug import Debugger, Finding
 from workbench.errors import InputError
 from workbench.profiling import Profile
 from workbench.results import Result
 from workbench.widgets.panels.base import Panel
+from workbench.widgets.panels.checks import FindingsPanel
 from workbench.widgets.panels.comparison import ComparisonPanel
 from workbench.widgets.panels.debugger import DebuggerPanel
 from workbench.widgets.panels.profile import ProfilePanel
@@ -22,6 +24,7 @@ PANELS: dict[type, Callable[[Any], Panel]] = {
     Report: ReportPanel,
     Debugger: DebuggerPanel,
     Finding: DebuggerPanel.of_finding,
+    Findings: FindingsPanel,
     Result: TablePanel,
 }
 

@@ -3,6 +3,8 @@
 
 const LEAST_PIXELS = 11;
 const SMALLEST_READABLE = 0.45; // Below this scale, a box has no room even for its title.
+const NARROWEST = 0.8; // A line is condensed this far before it is cut or left out.
+const SPAN_GAP = 7;
 const LEADING = 1.1;
 const STUCK_TITLE = 18; // pixels from one title that is held at the edge to the next
 
@@ -27,7 +29,7 @@ class Line {
 
   /** Letter it at `size` or more within `room`, and say whether all of it fits. @param {number} size @param {number} room */
   letter(size, room) {
-    let [left, isWhole] = [room, true];
+    let [left, isWhole] = [room / NARROWEST, true];
     for (const span of this.spans) {
       const own = Math.max(span.size, size);
       Line.#ruler.font = span.font;
@@ -43,9 +45,13 @@ class Line {
             : "";
         isWhole = false;
       }
-      left -= width(words) + 7;
+      left -= words ? width(words) + (isFirst ? 0 : SPAN_GAP) : 0;
       span.element.textContent = words;
       span.element.style.fontSize = `${own}px`;
+    }
+    if (room / NARROWEST - left > room) {
+      this.text.setAttribute("textLength", `${room}`);
+      this.text.setAttribute("lengthAdjust", "spacingAndGlyphs");
     }
     return isWhole;
   }
@@ -54,7 +60,7 @@ class Line {
     for (const { element, words } of this.spans)
       Object.assign(element, { textContent: words }).removeAttribute("style");
     this.text.setAttribute("y", this.y);
-    this.text.removeAttribute("display");
+    for (const name of ["display", "textLength"]) this.text.removeAttribute(name);
   }
 }
 
@@ -135,8 +141,8 @@ class Lettering {
   #fill(rect, isGroup, [title, ...rest]) {
     const pitch = Math.max(LEADING * this.#size, 13);
     const height = rect.height - (isGroup ? 10 : 2);
-    title.letter(this.#size, rect.width - (isGroup ? 42 : 6));
-    const fitting = rest.filter((line) => line.letter(this.#size, rect.width - 6));
+    title.letter(this.#size, rect.width - (isGroup ? 42 : 8));
+    const fitting = rest.filter((line) => line.letter(this.#size, rect.width - 8));
     const count = clamp(Math.floor(height / pitch) - 1, 0, fitting.length);
     const kept = [title, ...fitting.slice(fitting.length - count)];
     for (const line of rest) if (!kept.includes(line)) line.text.setAttribute("display", "none");

@@ -93,7 +93,11 @@ class SavedView {
         inside: tab.inside?.filter(isKept),
         below: tab.below?.filter(isKept),
       }));
-    this.#parts = { above, tabs: kept, front };
+    this.#parts = {
+      above,
+      tabs: kept,
+      front: kept.some(({ title }) => title === front) ? front : kept[0].title,
+    };
     this.#color = this.root.get("_controls").color;
     this.#selected = content.selected;
     this.root.update({ error: "", _progress: {} });
@@ -168,12 +172,20 @@ class SavedView {
       focus: () => this.#enter(place),
       fold: () => (this.#group = "home"),
       paint: () => (this.#color = args.name),
-      turn_to: () => (this.#parts = { ...this.#parts, front: args.tab }),
+      turn_to: () => this.#turnTo(args.tab),
     }[action];
     if (!change) return undefined;
     change();
     this.#publish();
     return null;
+  }
+
+  /** A result's colours replace another's, as in a notebook. @param {string} tab */
+  #turnTo(tab) {
+    const { painters } = this.#content;
+    const own = Object.keys(painters).find((color) => painters[color] === tab);
+    if (own && ![null, tab].includes(painters[this.#color])) this.#color = own;
+    this.#parts = { ...this.#parts, front: tab };
   }
 
   /** @param {{query: string, start?: number}} request */

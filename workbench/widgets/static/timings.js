@@ -21,6 +21,7 @@ function render({ model, el }) {
 
   link.watch("_view", (view) => {
     if (!view.svg) return;
+    /** @type {HTMLElement[]} */
     const controls = Object.entries(METRICS).map(([metric, label]) =>
       button(metric === view.metric, () => link.latest("choose", { metric }), label),
     );

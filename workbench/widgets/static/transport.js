@@ -40,7 +40,8 @@ class DebuggerControls {
 
   /** @param {WidgetModel} model @param {HTMLElement} el */
   constructor(model, el) {
-    const link = (this.#link = new Link(model, el));
+    const link = new Link(model, el);
+    this.#link = link;
     const runTo = h(
       "button",
       { class: "wb-button", onclick: () => this.#ask("run_to_selection") },
@@ -103,7 +104,8 @@ class DebuggerControls {
 
   #button(name, label, keys, action) {
     for (const key of keys) this.#keys[key] = action;
-    return (this.#buttons[name] = iconButton(label, ICONS[name], action));
+    this.#buttons[name] = iconButton(label, ICONS[name], action);
+    return this.#buttons[name];
   }
 
   /** @param {KeyboardEvent} event */

@@ -27,7 +27,7 @@ class Viewport {
     this.#world = world;
     canvas.addEventListener("pointerdown", (event) => this.#press(event));
     canvas.addEventListener("pointermove", (event) => this.#drag(event));
-    for (const type of ["pointerup", "pointercancel"])
+    for (const type of /** @type {const} */ (["pointerup", "pointercancel"]))
       canvas.addEventListener(type, (event) => this.#pointers.delete(event.pointerId));
     canvas.addEventListener("pointerleave", () => (this.#engaged = false));
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
