@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # For annotations, such as `hooks.Figure`.
     from workbench.widgets.timings import TimingsChart
     from workbench.widgets.view import View
 
-    ComparisonView = DebuggerView = ProfileView = View
+    DebuggerView = View
 
 
 def selection() -> ModuleType:

@@ -166,10 +166,21 @@ def test_compare_and_minimize_name_the_nodes_and_the_optimizer(error, faulty_fus
         "optimizers": ["GeluFusionL2"],
         "level": "extended",
         "cures_model": True,
+        "is_minimal": True,
     }
+    if not error:
+        np.testing.assert_allclose(diff.tensors(diff.worst).other, np.sin(3 * A), rtol=1e-4)
     assert names(small.model) == ["first", "second"]
     assert error in str(small)
     assert wb.compare(model, wb.OnnxRuntime(disabled_optimizers=["GeluFusionL2"]), X).agrees
+
+
+def test_a_search_that_runs_out_of_time_says_so_and_blames_no_node(faulty_fusion, monkeypatch):
+    monkeypatch.setattr("workbench.comparison.optimizer_blame._MOST_SECONDS", -1)
+    diff = wb.compare(model_with(PLANTED), "onnxruntime", X)
+    assert "level 'extended'" in diff.verdict
+    assert "stopped early" in diff.verdict
+    assert "cause" not in set(diff.table()["status"])
 
 
 def test_the_optimized_side_may_be_the_reference(faulty_fusion):

@@ -94,6 +94,11 @@ def test_two_profiles_are_matched_by_name(profile):
     assert pair.summary == "second is 2 times as fast as first: 5 ms against 10 ms."
 
 
+def test_a_pair_keeps_the_notes_of_its_profiles(profile):
+    noted = Profile(dataclasses.replace(profile.data, notes=("Mind.",)), profile.program)
+    assert profile.compare(noted).notes == ["second: Mind."]
+
+
 def test_a_difference_within_the_noise_is_not_a_result(profile):
     assert "within the noise" in profile.compare(made_up_profile(scale=1.02)).summary
 

@@ -26,8 +26,8 @@ def blame_optimizer(trial: Trial, tally: Tally, feed: Feed) -> tuple[Tally, Opti
         test = OptimizerTest(settings, trial.tolerance)
         whole = Piece(program, {value.name: data for value, data in feeds[side].items()})
         if symptom := test.symptom(whole):
-            search, fault = test.narrow(whole, symptom, _MOST_SECONDS)
-            return (_blamed(trial, tally, fault, side) if search.finished else tally), fault
+            _, fault = test.narrow(whole, symptom, _MOST_SECONDS)
+            return (_blamed(trial, tally, fault, side) if fault.is_minimal else tally), fault
     return tally, None
 
 
@@ -50,4 +50,6 @@ def _blamed(trial: Trial, tally: Tally, fault: OptimizerFault, side: int) -> Tal
     first = end
     if tally.first is not None and not tally.records[tally.first].by_optimizer:
         first = min(end, tally.first)
-    return dataclasses.replace(tally, records=records, first=first)
+    reference, other = fault.symptom.results if side else fault.symptom.results[::-1]
+    tensors = {} if fault.symptom.message else {end: (reference, other, other)}
+    return dataclasses.replace(tally, records=records, first=first, optimized_tensors=tensors)

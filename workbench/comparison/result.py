@@ -15,10 +15,9 @@ from workbench.comparison.rows import FIGURES, NOT_COMPARED, STATUSES, error_cel
 from workbench.comparison.tally import Tally
 from workbench.comparison.trial import Feed, Tensors, Trial
 from workbench.errors import InputError, unknown_name
-from workbench.ir import Node, required_inputs
+from workbench.ir import Node
 from workbench.ir.pickling import Linked
 from workbench.results import Format, Group, NodeTable, Overlay, Record, Result
-from workbench.runtime.inputs import shapes_of
 from workbench.structure import Name
 from workbench.support import printable
 
@@ -127,6 +126,8 @@ class Comparison(Result, Linked):
         row, alignment = self._ranking.find(target), self._trial.alignment
         if (alignment.program.version, alignment.other.version) != self._versions:
             raise InputError("A model has been edited since the comparison. Compare them again.")
+        if shown := self._tally.optimized_tensors.get(row.pair.index):
+            return Tensors(*shown)
         return self._trial.tensors(self._feed, row.pair, self._tally.dropped)
 
     def overlay(self, error: str = "local") -> Overlay:  # type: ignore[override]
@@ -140,17 +141,12 @@ class Comparison(Result, Linked):
         figure: hooks.Figure = hooks.render("comparison.chart").error_chart(self._ranking)
         return figure
 
-    def show(self, **options: Any) -> hooks.ComparisonView:
+    def show(self, **options: Any) -> hooks.View:
         """The errors painted on the explorer. A click on a node shows both of its tensors.
 
         It takes the options of `Model.show`.
         """
-        if not options.keys() & {"dims", "shapes", "inputs"}:
-            inputs = required_inputs(self._ranking.program.graph)
-            options["shapes"] = shapes_of({value: self._feed.get(value.name) for value in inputs})
-        view: hooks.ComparisonView = hooks.widgets("comparison").ComparisonView(
-            self, self._ranking, **options
-        )
+        view: hooks.View = hooks.widgets("view").show(self, **options)
         return view
 
     def to_dict(self) -> dict[str, Any]:

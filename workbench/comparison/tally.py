@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.tensors import Difference
 
@@ -49,6 +49,8 @@ class Tally:
     dropped: frozenset[int] = frozenset()  # whose names mean something else on the other side
     stand_ins: frozenset[str] = frozenset()  # operators that ONNX Runtime could not run alone
     whole_run_failed: bool = False
+    # Of the value that an optimizer gets wrong, which no run of one node after another can show.
+    optimized_tensors: dict[int, tuple[Any, Any, Any]] = field(default_factory=dict)
 
     def add(self, index: int, record: Judgement) -> None:
         known = self.records.get(index)

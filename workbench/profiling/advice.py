@@ -149,9 +149,8 @@ def _readers(node: Node) -> list[Node]:
 
 def _has_weights(product: Node) -> bool:
     """Scales and zero points are constants too, but no matrices."""
-    stored = [
-        v.producer.operands[0] if is_op(v.producer, DEQUANTIZE) else v for v in product.operands
-    ]
+    stored = list(product.operands)
+    stored += [node.operands[0] for node in predecessors(product) if is_op(node, DEQUANTIZE)]
     return any(value.tensor and len(value.tensor.shape) > 1 for value in stored)
 
 

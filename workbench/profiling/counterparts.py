@@ -45,7 +45,7 @@ def common_places(first: Profiled, second: Profiled) -> tuple[Places, Places]:
 def _pairs(first: Profiled, second: Profiled) -> Places:
     """By the float model's names. A conversion that takes over such a name has not made it."""
     ours, theirs = (_by_float_name(profile) for profile in (first, second))
-    pairs = {}
+    pairs = Places()
     for are_conversions in (False, True):
         own, other = (
             [node for node in nodes if (node.op in CONVERSIONS) == are_conversions]

@@ -16,6 +16,9 @@ _COLUMNS = ["first_seconds", "second_seconds", "difference_seconds", "speedup"]
 
 
 class Timed(Profiled, Protocol):
+    @property
+    def notes(self) -> list[str]: ...
+
     def records(self, by: str, *, depth: int | None) -> list[Record]: ...
 
 
@@ -48,6 +51,12 @@ class ProfileComparison:
             return f"The difference is within the noise: {times}, and their quartiles overlap."
         factor = format_figure(max(self.speedup, 1 / self.speedup))
         return f"{self.names[fast]} is {factor} times as fast as {self.names[slow]}: {times}."
+
+    @property
+    def notes(self) -> list[str]:
+        """The reasons for caution of both."""
+        sides = zip(self.names, (self.first, self.second), strict=True)
+        return [f"{name}: {note}" for name, profile in sides for note in profile.notes]
 
     def records(self, by: str = "node", *, depth: int | None = None) -> list[Record]:
         """The rows of `table` as dictionaries."""
@@ -96,7 +105,7 @@ class ProfileComparison:
         return _moved(self.first.node_table, ours), _moved(self.second.node_table, theirs)
 
     def __str__(self) -> str:
-        return report([self.summary], differences_by_op(self), [], [])
+        return report([self.summary], differences_by_op(self), [], self.notes)
 
     __repr__ = __str__
 

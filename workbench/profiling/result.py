@@ -117,9 +117,9 @@ class Profile(Result):
         figure: hooks.Figure = hooks.render("profiling.roofline").roofline(self)
         return figure
 
-    def show(self, *, height: int = 460) -> hooks.ProfileView:
-        """Bars, a timeline and the painted graph. A click in one selects in the others."""
-        view: hooks.ProfileView = hooks.widgets("profile").ProfileView(self, height=height)
+    def show(self, **options: Any) -> hooks.View:
+        """Bars, a timeline and the painted graph. It takes the options of `Model.show`."""
+        view: hooks.View = hooks.widgets("view").show(self, **options)
         return view
 
     def compare(self, other: Profile) -> ProfileComparison:

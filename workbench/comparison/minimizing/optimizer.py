@@ -30,6 +30,7 @@ class Symptom(NamedTuple):
     message: str
     output: str
     difference: Difference
+    results: tuple[Any, Any] = (None, None)  # of that output, without and with optimization
 
     def resembles(self, original: Symptom) -> bool:
         if self.message or original.message:
@@ -44,6 +45,7 @@ class OptimizerFault(NamedTuple):
         nodes: Their labels in the model.
         level: The lowest level of optimization that has the fault.
         cures_model: Whether disabling the first of `optimizers` cures the whole model too.
+        is_minimal: False when the search was stopped, and the fault is only among the `nodes`.
     """
 
     nodes: tuple[str, ...]
@@ -51,16 +53,22 @@ class OptimizerFault(NamedTuple):
     level: str
     optimizers: tuple[str, ...]
     cures_model: bool
+    is_minimal: bool
     symptom: Symptom
 
     @property
-    def culprit(self) -> str:
+    def _culprit(self) -> str:
         level = f"level {self.level!r}"
         return f"{self.optimizers[0]} ({level})" if self.optimizers else f"optimization at {level}"
 
     def to_dict(self) -> dict[str, Any]:
-        found = {"nodes": list(self.nodes), "optimizers": list(self.optimizers)}
-        return {**found, "level": self.level, "cures_model": self.cures_model}
+        return {
+            "nodes": list(self.nodes),
+            "optimizers": list(self.optimizers),
+            "level": self.level,
+            "cures_model": self.cures_model,
+            "is_minimal": self.is_minimal,
+        }
 
     def __str__(self) -> str:
         named = zip(self.ops, self.nodes, strict=True)
@@ -72,10 +80,12 @@ class OptimizerFault(NamedTuple):
             effect = f"gets {nodes} wrong ({difference.mismatch or 'NaNs or infinities'})"
         else:
             effect = f"gets {nodes} wrong by {format_error(difference.error)}"
-        return f"ONNX Runtime's {self.culprit} {effect}. {self._cure}"
+        return f"ONNX Runtime's {self._culprit} {effect}. {self._cure}"
 
     @property
     def _cure(self) -> str:
+        if not self.is_minimal:
+            return "The search stopped early, so most of these may be sound. wb.minimize goes on."
         if not self.optimizers:
             lower = list(LEVELS)[list(LEVELS).index(self.level) - 1]
             return f"Disabling no single optimizer avoids that, but optimization={lower!r} does."
@@ -134,7 +144,9 @@ class OptimizerTest:
         labels = tuple(_label_in(whole.program, node) for node in nodes)
         ops = tuple(node.op_type for node in nodes)
         shown = self.symptom(piece) or symptom
-        return search, OptimizerFault(labels, ops, level, tuple(cures), is_cured, shown)
+        return search, OptimizerFault(
+            labels, ops, level, tuple(cures), is_cured, search.finished, shown
+        )
 
     def _worst_output(
         self, piece: Piece, expected: dict[str, Any], actual: dict[str, Any]
@@ -148,7 +160,7 @@ class OptimizerTest:
             limits = self._tolerance.limits(expected[name], own and max(own, coarsest))
             difference = measure(expected[name], actual[name], limits.rtol, limits.atol)
             if limits.is_exceeded_by(difference, has_cause=False):
-                found.append(Symptom("", name, difference))
+                found.append(Symptom("", name, difference, (expected[name], actual[name])))
         return max(found, key=lambda symptom: symptom.difference.error, default=None)
 
 

@@ -73,6 +73,7 @@ class Piece(NamedTuple):
                     last[graph] = {
                         value.name: list(data) if isinstance(data, Listed) else data
                         for value, data in frame.values.items()
+                        if value is not None
                     }
                     turns[graph] += 1
                     if turns[graph] <= _FIRST_TURNS:

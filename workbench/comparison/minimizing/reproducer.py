@@ -89,7 +89,7 @@ def minimize(
             "another backend, pass fails=lambda piece, inputs: ..."
         )
     feeds = {value.name: data for value, data in check_feeds(program.graph, inputs).items()}
-    whole, fault, notes = Piece(program.copy(), feeds), None, []
+    whole, fault, notes = Piece(program.copy(), feeds), None, list[str]()
     if fails is None:
         engine.open()
         search, fault = _narrow_optimizer_fault(whole, OptimizerTest(engine.settings, Tolerance()))
