@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import onnx
@@ -53,6 +54,8 @@ class Model:
     def __init__(self, graph: Graph | Program, *, opset: int | Mapping[str, int] | None = None):
         if isinstance(graph, Graph):
             opsets = opset if isinstance(opset, Mapping) else {"": opset} if opset else {}
+            if not all(isinstance(version, Integral) for version in opsets.values()):
+                raise InputError(f"An opset is a whole number such as 21, not {opset!r}.")
             graph = Program(graph, {"": default_opset(graph), **opsets}, name=graph.name)
         elif not isinstance(graph, Program):
             raise InputError(f"Model wraps a Graph, not a {type(graph).__name__}. Try wb.load().")
@@ -133,7 +136,7 @@ class Model:
             model.run({"x": x})
             model.run({"x": x}, outputs=["any/value"], backend="cupy")
 
-        `inputs` is a dictionary, an .npz file, or a bare array when there is one input. `outputs`
+        `inputs` is a dictionary, a file, ONNX's test data, or the only input's array. `outputs`
         may name any values, and then only what they need is run. `backend` is "numpy", "cupy" or
         "onnxruntime". `seed` fixes the random operators, except under ONNX Runtime. `on_device`
         leaves a GPU's results there. The results are yours to write to.
@@ -286,6 +289,11 @@ class Model:
 
     def inputs_for(self, piece: Model, inputs: Inputs, *, seed: int = 0) -> dict[str, Any]:
         """What an extracted piece receives when the whole model runs on `inputs`."""
+        if not isinstance(piece, Model):
+            raise InputError(
+                f"inputs_for takes a piece first, not a {type(piece).__name__}: "
+                "model.inputs_for(model.extract(layer), inputs)."
+            )
         return self.run(inputs, outputs=piece.input_names, seed=seed)
 
     def simplify(self) -> Model:
@@ -347,7 +355,15 @@ class Model:
         Unless `external_data` says otherwise, weights go to a second file when they came from one
         or exceed 2 GB. A model that fails validation is written only with `force`.
         """
-        io.save(self.program, path, external_data=external_data, force=force)
+        from workbench.analysis.shapes.confirming import confirms_sizes
+
+        io.save(
+            self.program,
+            path,
+            external_data=external_data,
+            force=force,
+            confirm_sizes=confirms_sizes,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # As ONNX, which every later release reads whatever becomes of the IR.

@@ -124,3 +124,10 @@ def test_a_mistake_is_one_line_and_exits_with_2(run, line, cause):
     status, out, complaint = run(line)
     assert (status, out, complaint.count("\n")) == (2, "", 1)
     assert cause in complaint
+
+
+@pytest.mark.parametrize("option", ["--inputs", "--output"])
+def test_an_empty_path_is_an_error(run, option):
+    status, _, complaint = run(f"run example:digits {option}=")
+    assert status == 2
+    assert "the path is empty" in complaint

@@ -11,6 +11,7 @@ import pytest
 
 import workbench as wb
 from tests.support.files import SIZE, adder, export, fill_of, folder_content
+from tests.support.oracle import run_in_ort
 from workbench.errors import SaveError
 
 
@@ -276,6 +277,23 @@ def test_the_save_after_a_kill_leaves_no_orphan(tmp_path, monkeypatch, name, bef
         wb.load(adder(7)).save(folder / name, external_data=True)
         assert sorted(folder_content(folder)) == [name, f"{name}.data"]
         assert fill_on_disk(folder / name) == 7
+
+
+POOL = """<ir_version: 8, opset_import: ["" : 17]>
+g (float[1,1,H,W] x) => (float[1,1,A,B] y, float[?,?] z) <int64[2] flat = {1, -1}> {
+    y = MaxPool<kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>(x)
+    z = Reshape(y, flat)
+}"""
+
+
+def test_a_true_size_is_saved_where_onnx_infers_another(tmp_path):
+    feeds = {"x": np.arange(25, dtype=np.float32).reshape(1, 1, 5, 5)}
+    model = wb.parse(POOL).pin({"H": 5, "W": 5})
+    model.save(tmp_path / "m.onnx")
+    assert run_in_ort(onnx.load(tmp_path / "m.onnx"), feeds)["y"].shape == (1, 1, 3, 3)
+    model.graph.value("y").type = wb.ir.TensorType(np.dtype("float32"), (1, 1, 7, 7))
+    with pytest.raises(SaveError, match="differ in dimension"):
+        model.save(tmp_path / "m.onnx")
 
 
 def test_an_edit_whose_sizes_do_not_fit_is_not_saved(tmp_path):

@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(_lab)
     add("model", nargs="?", **_SHARED_OPTIONS["model"])
-    add("--folder", type=Path, help="where to keep the notebooks (default: ~/workbench-notebooks)")
+    add("--folder", type=_path, help="where to keep the notebooks (default: ~/workbench-notebooks)")
 
     command(_analyze, "model", "--dim", "--inputs", "--json", "--save")
 
@@ -78,7 +78,12 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(_draw, "model", "--dim")
     add(
-        "-o", "--output", type=Path, required=True, metavar="FILE", help=".svg, .png, .dot or .html"
+        "-o",
+        "--output",
+        type=_path,
+        required=True,
+        metavar="FILE",
+        help=".svg, .png, .dot or .html",
     )
     add("--color", default="family", help="family, flops, parameters or memory")
     add("--focus", metavar="NAME", help="a layer, or a node to draw with its neighbours")
@@ -86,10 +91,10 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(_run, *running, "--json")
     add("--value", action="append", metavar="NAME", help="a value to give in place of the outputs")
-    add("-o", "--output", type=Path, metavar="FILE", help="save them as .npz or .html")
+    add("-o", "--output", type=_path, metavar="FILE", help="save them as .npz or .html")
 
     add = command(_profile, *running, "--budget", "--json", "--csv", "--save")
-    add("--trace", type=Path, metavar="FILE", help="save a Chrome trace, for Perfetto")
+    add("--trace", type=_path, metavar="FILE", help="save a Chrome trace, for Perfetto")
 
     add = command(_compare, *running, "--json", "--save")
     add("other", help="a second model, or the name of a second backend")
@@ -97,7 +102,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--atol", type=float, help="absolute tolerance (default: by dtype)")
 
     add = command(_minimize, "model", "--dim", "--inputs", "--seed")
-    add("-o", "--output", type=Path, metavar="FOLDER", help="save the model, its data and a script")
+    add(
+        "-o", "--output", type=_path, metavar="FOLDER", help="save the model, its data and a script"
+    )
     add_flags(add)
 
     add = command(_generate, "model", "--backend", "--json", "--csv", "--save")
@@ -120,7 +127,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--gpu", action="store_true", help="check and time everything on the GPU (minutes)")
     add("--check", action="append", help="on the GPU, only: kernels, models, suites or conformance")
     add("--backend", default="cupy", help="which GPU, such as cupy:1")
-    add("--json", nargs="?", const="-", metavar="FILE", help="write the results as JSON")
+    add(
+        "--json",
+        nargs="?",
+        const="-",
+        type=_given,
+        metavar="FILE",
+        help="write the results as JSON",
+    )
     return parser
 
 
@@ -131,6 +145,16 @@ def _size(text: str) -> int:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+
+
+def _given(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty. Is a shell variable unset?")
+    return text
+
+
+def _path(text: str) -> Path:
+    return Path(_given(text))
 
 
 def _dim(text: str) -> tuple[str, int]:
@@ -149,13 +173,17 @@ _SHARED_OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "NAME=N",
         "help": "the size of a named dimension; may be repeated",
     },
-    "--inputs": {"metavar": "FILE", "help": "an .npz file of real inputs"},
+    "--inputs": {
+        "type": _path,
+        "metavar": "PATH",
+        "help": "real inputs: .npz, .npy, .pb or a test_data_set folder",
+    },
     "--backend": {"default": "numpy", "help": "numpy, cupy or onnxruntime"},
     "--seed": {"type": int, "default": 0, "help": "for sample inputs and random operators"},
     "--budget": {"type": float, "metavar": "SECONDS", "help": "about how long to measure"},
     "--json": {"action": "store_true", "help": "print JSON"},
     "--csv": {"action": "store_true", "help": "print CSV"},
-    "--save": {"type": Path, "metavar": "FILE", "help": "also save it as .json, .csv or .html"},
+    "--save": {"type": _path, "metavar": "FILE", "help": "also save it as .json, .csv or .html"},
 }
 
 

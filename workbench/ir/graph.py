@@ -133,9 +133,7 @@ class Graph(Linked):
 
     def add_value(self, name: str, type: ValueType | None = None) -> Value:
         """Make a value that nothing defines yet. Pass it to `add_node` among `outputs` later."""
-        if not isinstance(name, str):
-            raise GraphError(f"A value's name is a string, not {name!r:.80}.")
-        self._reserve(name)
+        self._reserve(_as_name(name))
         return Value(self, name, type)
 
     def add_input(
@@ -163,7 +161,7 @@ class Graph(Linked):
     def add_initializer(self, name: str, data: Any) -> Value:
         """Add a weight, copied from an array or shared with a `Tensor`."""
         tensor = as_tensor(data)
-        self._refuse_name_in_use(name)
+        self._refuse_name_in_use(_as_name(name))
         value = self.add_value(name)
         value.tensor = tensor
         return value
@@ -184,7 +182,7 @@ class Graph(Linked):
         None skips an optional input or output. `outputs` is their number, or a list of names and
         values from `add_value`. `attributes` takes those whose names are taken here, like "name".
         """
-        checked_inputs = self._checked(inputs)
+        checked_inputs, op_type = self._checked(inputs), _as_name(op_type)
         given = {**(attributes or {}), **more_attributes}
         settings = {key: normalize(item) for key, item in given.items() if item is not None}
         if not isinstance(outputs, int):
@@ -237,7 +235,7 @@ class Graph(Linked):
         after `old` takes one call. Graph outputs follow, and so get the name of `new`, unless
         `outputs` is False.
         """
-        self._checked([old, new])
+        self._checked([_as_value(old), _as_value(new)])
         untouched = {new._producer, *keep}
         if old._graph is self:
             readers = old.consumers
@@ -409,6 +407,12 @@ class Graph(Linked):
         if parent is not None and before != (parent._capture_count(value) > 0):
             outer = parent._owner()
             (outer._unlink if before else outer._link)(value, parent, CAPTURED)
+
+
+def _as_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise GraphError(f"A name is a string, not {name!r:.80}.")
+    return name
 
 
 def _as_value(value: object) -> Value:

@@ -10,6 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from workbench.errors import InputError, LoadError, listing
+from workbench.io.atomic import as_path
 from workbench.io.external import DataFolder
 from workbench.ir import Graph, OptionalType, SequenceType, Value, required_inputs
 from workbench.runtime.inputs.foreign import from_message
@@ -22,7 +23,7 @@ def read_inputs(graph: Graph, address: str | os.PathLike[str]) -> Any:
     """Data by name, or a bare array."""
     if not os.fspath(address):
         raise InputError("The path of the inputs is empty. Name an .npz file or a folder of .pb.")
-    path = Path(os.path.expanduser(address))
+    path = as_path(address)
     try:
         if path.is_dir():
             return _read_messages(graph, _test_data(path))
