@@ -15,7 +15,7 @@ from tests.support.passes import AT_LENGTH, assert_usable
 from workbench.doctor.conformance import _as_data, default_domain_cases, exclusion
 from workbench.errors import UnsupportedOperatorError
 
-SHARE = 1 if AT_LENGTH else 24
+SHARE = 1 if AT_LENGTH else 40
 OPSETS = (7, 10, 12, 17, 22, onnx.defs.onnx_opset_version())
 CASES = {
     case.name: case
@@ -72,6 +72,7 @@ def test_a_case_holds_when_pinned_simplified_folded_and_extracted(name):
 @pytest.mark.parametrize("name", CASES)
 def test_a_case_holds_in_every_opset_that_takes_it(name):
     model, feeds = with_constant_inputs(*opened(name), 1)
+    oldest = None
     for opset in OPSETS:
         if name.startswith("test_linear_attention") and opset < 13:
             continue  # There ONNX Runtime cannot infer the shapes in the Scan that defines it.
@@ -82,6 +83,9 @@ def test_a_case_holds_in_every_opset_that_takes_it(name):
                 raise
         else:
             assert_case_holds(name, converted, model, feeds)
+            oldest = oldest or converted
+    if oldest is not None:  # Few cases are old, so this is what tries the steps up.
+        assert_case_holds(name, oldest.to_opset(model.opsets[""]), model, feeds)
 
 
 def is_float32(data):

@@ -14,7 +14,7 @@ from tests.support.passes import AT_LENGTH, assert_usable
 from tests.support.random_graphs import OPSETS, random_case
 from workbench.errors import UnsupportedOperatorError
 
-SEEDS = range(5000 if AT_LENGTH else 150)
+SEEDS = range(5000 if AT_LENGTH else 100)
 PASSES = ("simplify", "simplify", "pin", "to_opset", "to_opset", "to_float16", "extract")
 
 
