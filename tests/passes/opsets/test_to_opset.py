@@ -70,6 +70,9 @@ def around(body, opset):
          23, 9),
         ("s = Constant<value = float[5] {1, 2, 3, 4, 5}>()  n, m, i = LayerNormalization(x, s, s)"
          "  y = Sum(n, m, i)", 17, 11),
+        *[(f"i = Cast<to = 7>(x)  z = Sub(i, i)  y = {name}<axis = 3>(x, z, x)", *opsets)
+          for name, opsets in (("Scatter", (9, 13)), ("ScatterElements", (13, 9)))],
+        ("i = Constant<value_ints = [-1]>()  y = Gather<axis = -1>(x, i)", 13, 9),
         ("y = Gelu(x)", 20, 13),
         ("y = HardSwish(x)", 20, 11),
         ("s = Constant<value = float[5] {1, 2, 3, 4, 5}>()  y = LayerNormalization(x, s)", 20, 13),

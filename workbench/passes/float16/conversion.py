@@ -5,21 +5,21 @@ wherever a node wants a value in the other type than it has.
 """
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
-from onnx.defs import OpSchema
 
 from workbench.errors import UnknownNameError
 from workbench.ir import DEFAULT_OPSET, Graph, Node, Program, TensorType, Value
 from workbench.ir.dtypes import DType
 from workbench.ir.queries import graph_of, is_op
-from workbench.ir.schemas import find_schema, schema_of
+from workbench.ir.schemas import find_schema
 from workbench.passes.float16.choice import ASKED, full_precision_nodes
 from workbench.passes.float16.flow import Flow
+from workbench.passes.float16.forms import half_form
 from workbench.passes.float16.narrowing import LARGEST, LARGEST_MASK, exceeds, narrowed
 from workbench.passes.opsets.conversion import change_opset
 from workbench.passes.rewrite import (
@@ -36,7 +36,6 @@ FULL: DType = np.dtype(np.float32)
 HALF: DType = np.dtype(np.float16)
 
 _OLDEST_CAST = 6  # Before that opset it named its type in words, which runtimes do not read.
-_FULL_INPUTS = frozenset({("Resize", "roi"), ("OneHot", "indices"), ("OneHot", "depth")})
 
 
 def to_float16(
@@ -102,60 +101,30 @@ class _Conversion:
             if node.graph is not None:
                 self._connect(node)
 
-    def _is_full(self, value: Value | None) -> bool:
-        """Whether a value was float32 in the original."""
-        return (dtype := self._flow.dtype(value)) is not None and dtype == FULL
-
     def _plan(self, node: Node) -> None:
         if all(map(self._flow.is_constant, node.results)):
             return  # It is converted for those who read it.
-        if not any(map(self._is_full, (*node.inputs, *node.outputs))):
+        if not any(map(self._flow.is_full, (*node.inputs, *node.outputs))):
             return
-        if not any(map(self._is_full, node.outputs)) and self._halved.isdisjoint(node.inputs):
+        if not any(map(self._flow.is_full, node.outputs)) and self._halved.isdisjoint(node.inputs):
             return  # Rounding would save nothing, and could change an index or a comparison.
-        schema = schema_of(node, self._program.opsets)
         if node in self._kept:
             self._log.add(f"Kept in float32, {self._kept[node]}", node)
-        elif schema is None or not self._can_halve(node, schema):
+        elif (form := half_form(node, self._flow)) is None:
             self._log.add("Kept in float32, for want of a float16 form", node)
         else:
-            self._halve_node(node, schema)
+            self._wants_half[node] = form.inputs
+            for slot, value in enumerate(node.outputs):
+                if value is not None and slot in form.outputs:
+                    self._halve(value)
+            if 0 in form.outputs:
+                self._retarget(node)
             self._log.add("Converted nodes to float16", node)
 
-    def _halve_node(self, node: Node, schema: OpSchema) -> None:
-        inputs = _formals(schema.inputs, node.inputs)
-        groups = _half_groups(schema) - {
-            formal.type_str for formal in inputs if (node.op_type, formal.name) in _FULL_INPUTS
-        }
-        self._wants_half[node] = {
-            slot
-            for slot, formal in enumerate(inputs)
-            if formal.type_str in groups and self._is_full(node.inputs[slot])
-        }
-        for value, formal in zip(node.outputs, _formals(schema.outputs, node.outputs), strict=True):
-            if value is not None and formal.type_str in groups and self._is_full(value):
-                self._halve(value)
-        if node.outputs[0] in self._halved:
-            self._retarget(node)
-
-    def _can_halve(self, node: Node, schema: OpSchema) -> bool:
-        if node.domain or node.subgraphs or not _half_groups(schema):
-            return False
-        types = [self._types.get(value) for value in (*node.operands, *node.results)]
-        if not all(isinstance(type, TensorType) and type.dtype is not None for type in types):
-            return False
-        # A result can change its type only if an input or an attribute that we know sets it.
-        has_control = is_op(node, "Cast", "ConstantOfShape")
-        follows = {formal.type_str for formal in _formals(schema.inputs, node.inputs)}
-        first = schema.outputs[0].type_str
-        if self._is_full(node.outputs[0]):
-            return first in _half_groups(schema) and (has_control or first in follows)
-        return True
-
     def _retarget(self, node: Node) -> None:
-        if node.op_type == "Cast":
+        if is_op(node, "Cast"):
             node.attributes["to"] = int(TensorProto.FLOAT16)
-        elif node.op_type == "ConstantOfShape":
+        elif is_op(node, "ConstantOfShape"):
             fill = node.attributes.get("value")
             array = np.zeros(1, FULL) if fill is None else fill.numpy()
             node.attributes["value"] = self._narrowed(array, node.results[0])
@@ -166,7 +135,7 @@ class _Conversion:
             value.type = dataclasses.replace(value.type, dtype=HALF)
 
     def _convert_inputs(self) -> None:
-        for value in filter(self._is_full, self._program.graph.inputs):
+        for value in filter(self._flow.is_full, self._program.graph.inputs):
             self._halve(value)
             if value.tensor is not None:
                 value.tensor = self._narrowed(value.tensor.numpy(), value)
@@ -201,7 +170,7 @@ class _Conversion:
         half = graph is self._program.graph and not self._keep_io
         replaced: dict[Value, Value] = {}
         for value in dict.fromkeys(graph.outputs):
-            if not self._is_full(value) or (value in self._halved) == half:
+            if not self._flow.is_full(value) or (value in self._halved) == half:
                 continue
             name, declared = value.name, value.type or self._types[value]
             assert isinstance(declared, TensorType)
@@ -237,7 +206,7 @@ class _Conversion:
         flow = self._flow
         for node in flow.nodes:
             if is_op(node, "ConstantOfShape") and (fill := node.attributes.get("value")):
-                wide = (v for v in node.results if self._is_full(v) and v not in self._halved)
+                wide = (v for v in node.results if self._flow.is_full(v) and v not in self._halved)
                 self._excessive.update(v for v in wide if exceeds(fill.numpy(), self._limit(v)))
             entering = [value for graph in node.subgraphs for value in graph.inputs]
             for value in (*entering, *node.results):
@@ -278,14 +247,3 @@ class _Conversion:
 def _add(graph: Graph, op_type: str, inputs: list[Value], name: str, **attributes: Any) -> Value:
     node_name = graph.fresh_name(f"{name}_{op_type.lower()}")
     return graph.add_node(op_type, inputs, name=node_name, outputs=[name], **attributes).results[0]
-
-
-def _formals(formals: Sequence[Any], values: Sequence[Value | None]) -> list[Any]:
-    """The schema's parameter for each input or output. The last one may be variadic."""
-    return [formals[min(slot, len(formals) - 1)] for slot in range(len(values))]
-
-
-def _half_groups(schema: OpSchema) -> set[str]:
-    """The type variables of a schema, such as 'T', that may be float16."""
-    constraints = schema.type_constraints
-    return {c.type_param_str for c in constraints if "tensor(float16)" in c.allowed_type_strs}

@@ -64,6 +64,10 @@ class Flow:
     def is_float(self, value: Value | None) -> bool:
         return (dtype := self.dtype(value)) is not None and is_float(dtype)
 
+    def is_full(self, value: Value | None) -> bool:
+        """Whether it is float32."""
+        return (dtype := self.dtype(value)) is not None and dtype == np.float32
+
     def is_constant(self, value: Value | None) -> bool:
         """Stored, or small and computed from stored constants."""
         return value in self._computed or constant_of(value) is not None

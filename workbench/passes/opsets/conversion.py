@@ -136,9 +136,11 @@ def _find_rule(op_type: str, current: int, target: int) -> Rule | None:
 def _signature(op_type: str, opset: int) -> object:
     schema: Any = find_schema("", op_type, opset)
     operands = [(formal.name, formal.option) for formal in (*schema.inputs, *schema.outputs)]
-    defaults = {name: item.default_value for name, item in schema.attributes.items()}
+    defaults = {
+        name: (item.required, item.default_value) for name, item in schema.attributes.items()
+    }
     defaults.pop("consumed_inputs", None)
-    return operands, defaults
+    return operands, defaults, schema.deprecated
 
 
 def _unchanged(edit: Edit) -> None:

@@ -92,6 +92,20 @@ def _slice_from_the_start(edit: Edit) -> None:
         edit.node.set_input(3, edit.constant(axes % edit.rank(), axes.dtype))
 
 
+@rule(DOWN, 11, "Gather")
+def _index_from_the_start(edit: Edit) -> None:
+    """Negative indices came with opset 11. Runtimes take those that are not known here anyway."""
+    indices, size = edit.data(1), edit.size(edit.settings["axis"])
+    if indices is not None and size is not None and (indices < 0).any():
+        edit.node.set_input(1, edit.constant(np.where(indices < 0, indices + size, indices)))
+    drop_additions(edit)
+
+
+@rule(DOWN, 11, "ScatterElements")
+def _use_older_name(edit: Edit) -> None:
+    edit.node.op_type = "Scatter"
+
+
 @rule(DOWN, 11, "Clip")
 def _clip_by_attributes(edit: Edit) -> None:
     for slot, name in enumerate(("min", "max"), start=1):

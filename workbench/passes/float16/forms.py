@@ -1,0 +1,58 @@
+"""Which inputs and outputs of a node can be float16, by its operator's schema."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from onnx.defs import OpSchema
+
+from workbench.ir import Node, Value, is_op
+from workbench.ir.schemas import schema_of
+from workbench.passes.float16.flow import Flow
+
+# These have a type of their own, which stays float32.
+_POSITIONS = frozenset({("Resize", "roi"), ("OneHot", "indices"), ("OneHot", "depth")})
+
+
+class Form(NamedTuple):
+    """The slots that change from float32 to float16."""
+
+    inputs: set[int]
+    outputs: set[int]
+
+
+def half_form(node: Node, flow: Flow) -> Form | None:
+    if node.subgraphs or any(flow.dtype(v) is None for v in (*node.operands, *node.results)):
+        return None
+    schema = schema_of(node, flow.opsets)
+    if schema is None or node.domain:
+        return None
+    return _onnx_form(node, schema, flow)
+
+
+def _onnx_form(node: Node, schema: OpSchema, flow: Flow) -> Form | None:
+    inputs, outputs = _formals(schema.inputs, node.inputs), _formals(schema.outputs, node.outputs)
+    variables = {
+        constraint.type_param_str
+        for constraint in schema.type_constraints
+        if "tensor(float16)" in constraint.allowed_type_strs
+    }
+    # A result can change its type only if an input or an attribute that we know sets it.
+    if not is_op(node, "Cast", "ConstantOfShape"):
+        variables &= {formal.type_str for formal in inputs}
+    variables -= {formal.type_str for formal in inputs if (node.op_type, formal.name) in _POSITIONS}
+
+    def slots(values: Sequence[Value | None], formals: list[Any]) -> set[int]:
+        return {slot for slot in _full_slots(values, flow) if formals[slot].type_str in variables}
+
+    form = Form(slots(node.inputs, inputs), slots(node.outputs, outputs))
+    is_stuck = flow.is_full(node.outputs[0]) and 0 not in form.outputs
+    return None if is_stuck or not variables else form
+
+
+def _full_slots(values: Sequence[Value | None], flow: Flow) -> set[int]:
+    return {slot for slot, value in enumerate(values) if flow.is_full(value)}
+
+
+def _formals(formals: Sequence[Any], values: Sequence[Value | None]) -> list[Any]:
+    """The schema's parameter for each input or output. The last one may be variadic."""
+    return [formals[min(slot, len(formals) - 1)] for slot in range(len(values))]
