@@ -1,4 +1,3 @@
-import math
 import sys
 
 import ml_dtypes
@@ -58,10 +57,9 @@ def test_its_failures_are_workbench_errors(monkeypatch):
 
 def test_only_the_foreign_node_runs_there():
     model = wb.parse("""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
-        g (float[N] x) => (float[N] y) { h = Neg(x) y = com.microsoft.Gelu(h) }""")
+        g (float[N,N] x) => (float[N,N] y) { h = Neg(x) y = com.microsoft.Inverse(h) }""")
     assert [step.runs_on for step in build_plan(model.program).steps] == ["numpy", "onnxruntime"]
-    for x in ([1.0], [-2.0, 0.5]):
-        expected = [-v * (1 + math.erf(-v / math.sqrt(2))) / 2 for v in x]
+    for x, expected in ([[4.0]], [[-0.25]]), ([[1.0, 2.0], [0.0, 1.0]], [[-1, 2], [0, -1]]):
         assert_same(model.run(x)["y"], np.float32(expected))
 
 

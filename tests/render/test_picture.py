@@ -196,7 +196,7 @@ class TestFaults:
     def test_foreign_and_unknown_operators_are_told_apart(self):
         model = wb.parse(
             HEADER + "g (float[2] x) => (float[2] z) "
-            "{ [a] y = com.microsoft.QuickGelu(x)  [b] z = my.Mystery(y) }"
+            "{ [a] y = com.microsoft.Inverse(x)  [b] z = my.Mystery(y) }"
         )
         picture = drawn(model)
         assert picture.box("a").lines[-1] == "runs in ONNX Runtime"

@@ -95,10 +95,12 @@ def test_a_broken_graph_is_named_before_anything_runs(nodes, message):
 
 def test_one_error_lists_every_missing_operator_and_both_ways_out(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    model = wb.parse("g (float[3] x) => (float[3] y) { h = com.microsoft.Gelu(x) y = Strange(h) }")
+    model = wb.parse(
+        "g (float[3] x) => (float[3] y) { h = com.microsoft.Inverse(x) y = Strange(h) }"
+    )
     with pytest.raises(UnsupportedOperatorError) as caught:
         model.run(X)
-    for text in ("com.microsoft.Gelu", "Strange", "register_op", "pip install onnxruntime"):
+    for text in ("com.microsoft.Inverse", "Strange", "register_op", "pip install onnxruntime"):
         assert text in str(caught.value)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from workbench.errors import KernelError
 from workbench.ir import describe
 from workbench.ir.dtypes import dtype_from_code
-from workbench.ops.machinery import Cost, Family, NodeShapes, Size, operators_of, per_element
+from workbench.ops.machinery import Cost, Family, NodeShapes, Size, Trait, operators_of, per_element
 from workbench.ops.machinery.namespace import Array, Namespace, in_float32
 from workbench.ops.routines import matrix_product
 from workbench.ops.routines.operands import (
@@ -32,19 +32,24 @@ _UPDATE_RULES = {
 }
 
 
+def attending_cost(pairs: Size, heads: Size, widths: Size, others: int = 0) -> Cost:
+    """Both products over all heads' `widths`; a scale, a softmax and `others` on every score."""
+    return Cost(pairs * widths, (6 + others) * pairs * heads)
+
+
 def attention_cost(node: NodeShapes) -> Cost:
     """(head size + value head size) MACs and 6 others per score; 1 more if masked, 3 if capped"""
     q, attributes = node.input(0), node.attributes
     keys = node.input(1)[-2] + (node.input(4)[-2] if node.has_input(4) else 0)
     heads = q[1] if len(q) == 4 else attributes["q_num_heads"]
-    masked = node.has_input(3) or node.has_input(6) or bool(attributes.get("is_causal"))
-    masked |= max(attributes.get(f"{side}_window_size", -1) for side in ("left", "right")) >= 0
-    others = 6 + int(masked) + (3 if attributes.get("softcap") else 0)
-    scores = q[0] * heads * q[-2] * keys
-    return Cost((node.input_size(0) + node.output_size(0)) * keys, others * scores)
+    is_masked = node.has_input(3) or node.has_input(6) or bool(attributes.get("is_causal"))
+    is_masked |= max(attributes.get(f"{side}_window_size", -1) for side in ("left", "right")) >= 0
+    others = int(is_masked) + (3 if attributes.get("softcap") else 0)
+    widths = (q[-1] + node.output()[-1]) * (heads if len(q) == 4 else 1)
+    return attending_cost(q[0] * q[-2] * keys, heads, widths, others)
 
 
-@op("Attention", cost=attention_cost)
+@op("Attention", Trait.ATTENDS, cost=attention_cost)
 def attention(
     xp: Namespace,
     q: Array,
@@ -72,33 +77,26 @@ def attention(
     keys, values = split_heads(k, kv_num_heads, "K"), split_heads(v, kv_num_heads, "V")
     if (past_key is None) != (past_value is None):
         raise KernelError("needs both past_key and past_value, or neither")
-    keys, values = _after(xp, past_key, keys, "key"), _after(xp, past_value, values, "value")
-    batch, heads, length, head_size = queries.shape
-    _, kv_heads, total, _ = keys.shape
-    require_shape(keys, (batch, kv_heads, total, head_size), "keys")
-    require_shape(values, (batch, kv_heads, total, values.shape[3]), "values")
+    keys, values = (
+        after_past(xp, past_key, keys, "key"),
+        after_past(xp, past_value, values, "value"),
+    )
+    require_shape(values, (*keys.shape[:3], values.shape[3]), "values")
+    raw = scaled_scores(xp, queries, keys, scale)
+    batch, _, length, total = raw.shape
     require_shape(nonpad_kv_seqlen, (batch,), "nonpad_kv_seqlen")
-    rows = _group_size(heads, kv_heads, "query", "key") * length  # those that share a key head
-
-    scaled = xp.widen(queries) * (_default_scale(head_size) if scale is None else scale)
-    grouped = scaled.reshape(batch, kv_heads, rows, head_size)
-    raw = matrix_product(xp, grouped, keys.swapaxes(2, 3)).reshape(batch, heads, length, total)
     capped = softcap * xp.tanh(raw / softcap) if softcap > 0 else raw
     past = None if past_key is None else past_key.shape[2]
     right = 0 if is_causal else right_window_size
     visible = _visible(xp, length, total, past, nonpad_kv_seqlen, left_window_size, right)
     if opset < 24 and attn_mask is not None and attn_mask.shape[-1:] == (1,):
         attn_mask = xp.repeat(attn_mask, total, axis=-1)  # Later opsets take it for a short mask.
-    scores = _masked(xp, _masked(xp, capped, attn_mask), visible)
-    weights = _softmax_or_zeros(xp, scores, softmax_precision)
-
-    mixed = xp.cast(xp.widen(values), weights.dtype)
-    y = matrix_product(xp, weights.reshape(batch, kv_heads, rows, total), mixed)
-    y = xp.cast(y.reshape(batch, heads, length, values.shape[3]), q.dtype)
-    outputs = (merge_heads(y) if q.ndim == 3 else y, keys, values)
-    if output_count < 4:
-        return outputs
-    return *outputs, xp.cast((raw, capped, scores, weights)[qk_matmul_output_mode], q.dtype)
+    scores = masked(xp, masked(xp, capped, attn_mask), visible)
+    weights = softmax_or_zeros(xp, scores, softmax_precision)
+    y = xp.cast(mix_values(xp, weights, values), q.dtype)
+    chosen = (raw, capped, scores, weights)[qk_matmul_output_mode]
+    product = xp.cast(chosen, q.dtype) if output_count > 3 else None
+    return merge_heads(y) if q.ndim == 3 else y, keys, values, product, weights
 
 
 def linear_attention_cost(node: NodeShapes) -> Cost:
@@ -219,17 +217,39 @@ def merge_heads(x: Array) -> Array:
     return x.swapaxes(1, 2).reshape(batch, length, heads * size)
 
 
+def scaled_scores(xp: Namespace, queries: Array, keys: Array, scale: float | None) -> Array:
+    """Every query times every key, in float32 at least. Several query heads may share a key's."""
+    batch, heads, length, head_size = queries.shape
+    _, kv_heads, total, _ = keys.shape
+    require_shape(keys, (batch, kv_heads, total, head_size), "keys")
+    rows = group_size(heads, kv_heads, "query", "key") * length
+    scaled = xp.widen(queries) * (_default_scale(head_size) if scale is None else scale)
+    grouped = scaled.reshape(batch, kv_heads, rows, head_size)
+    return matrix_product(xp, grouped, keys.swapaxes(2, 3)).reshape(batch, heads, length, total)
+
+
+def mix_values(xp: Namespace, weights: Array, values: Array) -> Array:
+    """Each query's weighted sum of the values, by head."""
+    batch, heads, length, total = weights.shape
+    _, kv_heads, _, value_size = values.shape
+    require_shape(values, (batch, kv_heads, total, value_size), "values")
+    rows = group_size(heads, kv_heads, "query", "value") * length
+    mixed = xp.cast(xp.widen(values), weights.dtype)
+    y = matrix_product(xp, weights.reshape(batch, kv_heads, rows, total), mixed)
+    return y.reshape(batch, heads, length, value_size)
+
+
 def _default_scale(head_size: int) -> float:
     return 1 / math.sqrt(max(head_size, 1))
 
 
-def _group_size(heads: int, shared: int, role: str, shared_role: str) -> int:
+def group_size(heads: int, shared: int, role: str, shared_role: str) -> int:
     if shared < 1 or heads % shared:
         raise KernelError(f"cannot share {shared} {shared_role} heads among {heads} {role} heads")
     return heads // shared
 
 
-def _after(xp: Namespace, past: Array | None, new: Array, role: str) -> Array:
+def after_past(xp: Namespace, past: Array | None, new: Array, role: str) -> Array:
     if past is None:
         return new
     require_rank(past, 4, f"a past {role}")
@@ -260,7 +280,7 @@ def _visible(
     return visible & (ahead <= right) if right >= 0 else visible
 
 
-def _masked(xp: Namespace, scores: Array, mask: Array | None) -> Array:
+def masked(xp: Namespace, scores: Array, mask: Array | None) -> Array:
     """`scores` plus the bias that a mask stands for. Keys beyond a short mask are hidden."""
     if mask is None:
         return scores
@@ -273,7 +293,7 @@ def _masked(xp: Namespace, scores: Array, mask: Array | None) -> Array:
     return scores + bias
 
 
-def _softmax_or_zeros(xp: Namespace, scores: Array, precision: int | None) -> Array:
+def softmax_or_zeros(xp: Namespace, scores: Array, precision: int | None = None) -> Array:
     """A query that may see no key at all gets zeros, not NaN."""
     precise = xp.cast(scores, dtype_from_code(precision)) if precision else scores
     weights = xp.cast(softmax(xp, precise, axis=-1), scores.dtype)
@@ -291,9 +311,9 @@ def _state_heads(
     batch, _, steps, key_size = q.shape
     require_shape(key, (batch, steps, k_heads * key_size), "a key")
     require_shape(value, (batch, steps, value.shape[-1]), "a value")
-    readers = _group_size(q_heads, k_heads, "query", "key")
+    readers = group_size(q_heads, k_heads, "query", "key")
     q = q.reshape(batch, k_heads, readers, steps, key_size)
-    if (copies := _group_size(heads, k_heads, "value", "key")) == 1:
+    if (copies := group_size(heads, k_heads, "value", "key")) == 1:
         return q, k, v
     if readers > 1:
         raise KernelError("needs as many query heads as key heads when v_num_heads is set")

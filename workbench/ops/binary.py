@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.errors import KernelError
 from workbench.ir.dtypes import is_integer
 from workbench.ops.machinery import Family, NodeShapes, Size, operators_of, per_element
 from workbench.ops.machinery.namespace import Array, Namespace, in_float32
-from workbench.ops.routines import broadcast_shape, broadcasting, on_host, require_one_dtype
+from workbench.ops.routines import broadcast_shape, broadcasting, require_one_dtype
 from workbench.ops.routines.operands import require_choice
 
 op = operators_of(Family.BINARY)
@@ -41,7 +40,8 @@ def multiply(xp: Namespace, a: Array, b: Array) -> Array:
 def divide(xp: Namespace, a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
         return a / b
-    _refuse_integer_zero(a, b)
+    if a.size:
+        xp.check_divisor(b)
     return truncating_divide(a, b)
 
 
@@ -55,7 +55,8 @@ def truncating_divide(a: Array, b: Array) -> Array:
 @broadcasting
 def modulo(xp: Namespace, a: Array, b: Array, *, fmod: int) -> Array:
     if is_integer(a.dtype):
-        _refuse_integer_zero(a, b)
+        if a.size:
+            xp.check_divisor(b)
         # CuPy's integer `fmod` goes through float64.
         return a - truncating_divide(a, b) * b if fmod else a % b
     rest = xp.fmod(a, b)
@@ -65,19 +66,14 @@ def modulo(xp: Namespace, a: Array, b: Array, *, fmod: int) -> Array:
     return xp.copysign(xp.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest), b)
 
 
-def _refuse_integer_zero(a: Array, b: Array) -> None:
-    """Integers have no NaN to show the fault, and NumPy would answer 0."""
-    if on_host(b) and a.size and not b.all():
-        raise KernelError("divides an integer by zero")
-
-
 @op("Pow", cost=per_element(1))
 def power(xp: Namespace, x: Array, exponent: Array) -> Array:
     shape = broadcast_shape(x, exponent)
     xp.require_memory(shape, x.dtype)
+    count = xp.known_scalar(exponent)
     base, exponent = xp.widen(x), xp.widen(exponent)
-    if on_host(exponent) and exponent.size == 1 and exponent.item() in (2, 3, 4):
-        y = _repeated_product(base, int(exponent.item())).reshape(shape)
+    if count in (2, 3, 4):
+        y = _repeated_product(base, int(count)).reshape(shape)
     elif is_integer(base.dtype) and is_integer(exponent.dtype):
         y = _integer_power(xp, base, exponent)
     elif base.dtype == exponent.dtype:

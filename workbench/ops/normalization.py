@@ -92,7 +92,7 @@ def layer_normalization(
     require_broadcast(scale, x.shape, "the scale")
     require_broadcast(bias, x.shape, "the bias")
     axes = tuple(range(normalize_axis(axis, x.ndim), x.ndim))
-    y, mean, inverse_deviation = _standardize(xp, _stashed(xp, x, stash_type), axes, epsilon)
+    y, mean, inverse_deviation = standardize(xp, stashed(xp, x, stash_type), axes, epsilon)
     y *= xp.widen(scale)
     if bias is not None:
         y += xp.widen(bias)
@@ -109,8 +109,8 @@ def rms_normalization(
 ) -> Array:
     require_broadcast(scale, x.shape, "the scale")
     axes = tuple(range(normalize_axis(axis, x.ndim), x.ndim))
-    wide = _stashed(xp, x, stash_type)
-    y = wide / xp.sqrt(_mean(xp, xp.square(wide), axes) + epsilon)
+    wide = stashed(xp, x, stash_type)
+    y = wide / root_mean_square(xp, wide, axes, epsilon)
     return xp.cast(y * xp.widen(scale), scale.dtype)
 
 
@@ -120,7 +120,7 @@ def instance_normalization(
     xp: Namespace, x: Array, scale: Array, bias: Array, *, epsilon: float
 ) -> Array:
     require_rank(x, 2, "an input", or_more=True)
-    y, _, _ = _standardize(xp, x, tuple(range(2, x.ndim)), epsilon)
+    y, _, _ = standardize(xp, x, tuple(range(2, x.ndim)), epsilon)
     return _scale_channels(xp, y, scale, bias)
 
 
@@ -135,7 +135,7 @@ def group_normalization(
     num_groups: int,
     stash_type: int,
 ) -> Array:
-    y, _, _ = _standardize(xp, _grouped(_stashed(xp, x, stash_type), num_groups), (2,), epsilon)
+    y, _, _ = standardize(xp, _grouped(stashed(xp, x, stash_type), num_groups), (2,), epsilon)
     return xp.cast(_scale_channels(xp, y.reshape(x.shape), scale, bias), x.dtype)
 
 
@@ -191,7 +191,11 @@ def _mean(xp: Namespace, x: Array, axes: tuple[int, ...]) -> Array:
     return xp.sum(x, axis=axes, keepdims=True) / math.prod(x.shape[axis] for axis in axes)
 
 
-def _standardize(
+def root_mean_square(xp: Namespace, x: Array, axes: tuple[int, ...], epsilon: float) -> Array:
+    return xp.sqrt(_mean(xp, xp.square(x), axes) + epsilon)
+
+
+def standardize(
     xp: Namespace, x: Array, axes: tuple[int, ...], epsilon: float
 ) -> tuple[Array, Array, Array]:
     """A new array of zero mean and unit variance; the mean; 1 / the standard deviation."""
@@ -202,7 +206,7 @@ def _standardize(
     return y, mean, inverse_deviation
 
 
-def _stashed(xp: Namespace, x: Array, stash_type: int) -> Array:
+def stashed(xp: Namespace, x: Array, stash_type: int) -> Array:
     return xp.cast(x, np.float64) if dtype_from_code(stash_type) == np.float64 else xp.widen(x)
 
 

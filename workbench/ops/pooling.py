@@ -73,7 +73,7 @@ def average_pool(
     strides: Ints | None,
 ) -> Array:
     windows = pool_windows(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
-    sums = _reduce_windows(xp, pad_image(xp, x, windows), windows, "sum")
+    sums = window_sums(xp, x, windows)
     if windows.padded == windows.image:
         return sums / windows.taps
     return sums / xp.asarray(window_sizes(windows, bool(count_include_pad)).astype(x.dtype))
@@ -178,6 +178,10 @@ def window_sizes(windows: Windows, with_padding: bool) -> HostArray:
     # A dilated window can miss the image altogether. Its average is 0.
     sizes: HostArray = np.maximum(functools.reduce(np.multiply.outer, per_axis), 1)
     return sizes
+
+
+def window_sums(xp: Namespace, x: Array, windows: Windows) -> Array:
+    return _reduce_windows(xp, pad_image(xp, x, windows), windows, "sum")
 
 
 def _reduce_windows(xp: Namespace, padded: Array, windows: Windows, reduction: str) -> Array:

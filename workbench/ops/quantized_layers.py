@@ -32,7 +32,7 @@ def matmul_integer(
     _require_bytes(a, b)
     shape = product_shape(a, b)
     a, b = _as_matrices(a, b)
-    y = quantized_product(xp, a, b, _per_row(a_zero_point, a), _per_column(b_zero_point, b))
+    y = quantized_product(xp, a, b, per_row(a_zero_point, a), per_column(b_zero_point, b))
     return y.reshape(shape)
 
 
@@ -56,9 +56,9 @@ def qlinear_matmul(
     shape = product_shape(a, b)
     a, b = _as_matrices(a, b)
     sums = matmul_integer(xp, a, b, a_zero_point, b_zero_point)
-    scale = _per_row(xp.widen(a_scale), a) * _per_column(xp.widen(b_scale), b)
-    real = xp.cast(sums, np.float32) * (scale / _per_row(xp.widen(y_scale), sums))
-    y = round_and_saturate(xp, real, _per_row(y_zero_point, sums), y_zero_point.dtype)
+    scale = per_row(xp.widen(a_scale), a) * per_column(xp.widen(b_scale), b)
+    real = xp.cast(sums, np.float32) * (scale / per_row(xp.widen(y_scale), sums))
+    y = round_and_saturate(xp, real, per_row(y_zero_point, sums), y_zero_point.dtype)
     return y.reshape(shape)
 
 
@@ -155,14 +155,14 @@ def _as_matrices(a: Array, b: Array) -> tuple[Array, Array]:
     return a[None, :] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
 
 
-def _per_row(parameter: Array | None, matrix: Array) -> Array:
+def per_row(parameter: Array | None, matrix: Array) -> Array:
     if parameter is not None and parameter.ndim == 1:
         parameter = parameter[:, None]
     require_broadcast(parameter, (*matrix.shape[:-1], 1), "a scale or zero point for each row")
     return parameter
 
 
-def _per_column(parameter: Array | None, matrix: Array) -> Array:
+def per_column(parameter: Array | None, matrix: Array) -> Array:
     shape = (*matrix.shape[:-2], 1, matrix.shape[-1])
     require_broadcast(parameter, shape, "a scale or zero point for each column")
     return parameter

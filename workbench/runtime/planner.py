@@ -1,5 +1,6 @@
 """Build plans: choose and bind a function for every node, and find every fault beforehand."""
 
+import contextlib
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -11,7 +12,9 @@ from workbench.backends import ONNXRUNTIME, Backend, get_backend, onnxruntime
 from workbench.errors import (
     GraphError,
     InputError,
+    KernelError,
     UnsupportedOperatorError,
+    WorkbenchError,
     WorkbenchWarning,
     listing,
 )
@@ -21,7 +24,7 @@ from workbench.ir.liveness import last_uses
 from workbench.ir.schemas import opset_of
 from workbench.ir.validation import find_faults, summarize
 from workbench.ops import registry
-from workbench.ops.machinery.binding import Binding
+from workbench.ops.machinery.binding import Binding, unhandled
 from workbench.runtime import delegates, legacy, placement, precomputing, shape_cache
 from workbench.runtime.control import CONTROL_FLOW, Call, control_for
 from workbench.runtime.execution import Execution
@@ -86,8 +89,9 @@ def runs_on_onnxruntime(program: Program, node: Node) -> bool:
 def has_kernel(program: Program, node: Node) -> bool:
     """Whether the workbench runs the node itself: by a kernel, a frame or a function body."""
     opset = opset_of(node, program.opsets_of(node.graph or program.graph))
+    operator = registry().find(node.domain, node.op_type, opset)
     return (
-        registry().find(node.domain, node.op_type, opset) is not None
+        (operator is not None and not unhandled(operator, node, node.attributes))
         or program.function_for(node) is not None
         or (not node.domain and node.op_type in CONTROL_FLOW)
         or delegates.has_function_body(node, opset)
@@ -153,6 +157,10 @@ class Planner:
         )
         constant = precomputing.constant_steps(bindings)
         placement.place(plan, bindings, constant)
+        for step, binding in bindings.items():
+            if binding.operator.schema and not binding.operator.custom:
+                attributes = plan.attributes(step.node)
+                _fall_back(step, delegates.ForeignNode(step.node, attributes, opsets, self.backend))
         if not self._unsupported:
             self._precomputer.fold(plan, constant)
             shape_cache.remember_shape_arithmetic(plan, bindings)
@@ -168,7 +176,8 @@ class Planner:
         attributes = resolve_attributes(node, arguments)
         operator = registry().find(node.domain, node.op_type, opset)
         function = self.program.function_for(node)
-        if operator is not None and (operator.custom or function is None):
+        lack = operator and unhandled(operator, node, attributes)
+        if operator is not None and not lack and (operator.custom or function is None):
             binding = legacy.bind_any_opset(operator, node, attributes, opset)
             for setting in binding.settings.values():
                 if isinstance(setting, np.ndarray):
@@ -185,7 +194,8 @@ class Planner:
             step.call = delegates.ForeignNode(node, attributes, opsets, self.backend)
             step.runs_on = ONNXRUNTIME
         else:
-            self._unsupported[f"{node.domain}.{node.op_type}".lstrip(".")].append(node)
+            name = f"{node.domain}.{node.op_type}".lstrip(".")
+            self._unsupported[f"{name} with {lack}" if lack else name].append(node)
         return None
 
     def _plan_call(self, node: Node, function: Function, given: Mapping[str, Any]) -> Plan:
@@ -207,6 +217,28 @@ class Planner:
     def _plan_body(self) -> Callable[[Program, Mapping[str, Any]], Plan]:
         backend = self.backend
         return lambda body, arguments: Planner(body, backend, True).plan_program(None, arguments)
+
+
+def _fall_back(step: Step, foreign: delegates.ForeignNode) -> None:
+    """Let ONNX Runtime try the inputs that our kernel refuses, since it defines the operator.
+
+    Some forms, such as the layout of a mask, show only in a run.
+    """
+    own, node = step.call, step.node
+    assert own is not None
+
+    def call(*inputs: Any) -> Any:
+        try:
+            return own(*inputs)
+        except KernelError:
+            if onnxruntime.knows(node.domain, node.op_type):
+                with contextlib.suppress(WorkbenchError):  # Our own error says more.
+                    results = foreign(*inputs)
+                    step.runs_on = ONNXRUNTIME
+                    return results
+            raise
+
+    step.call = call
 
 
 def _schedule_frees(plan: Plan) -> None:

@@ -7,20 +7,6 @@ from workbench.ops import registry, traits_of
 from workbench.ops.machinery import Family, Trait
 from workbench.ops.machinery.registry import operator_of
 
-# Operators that have no kernel here, in any domain.
-_FAMILIES = {
-    Family.CONTRACTION: (
-        "Attention", "FusedConv", "FusedGemm", "FusedMatMul", "GroupQueryAttention", "MatMulNBits",
-        "DynamicQuantizeMatMul", "MatMulIntegerToFloat", "MultiHeadAttention", "QGemm",
-    ),
-    Family.UNARY: ("BiasGelu", "FastGelu", "Gelu", "QuickGelu"),
-    Family.REDUCTION: (
-        "SimplifiedLayerNormalization", "SkipLayerNormalization",
-        "SkipSimplifiedLayerNormalization",
-    ),
-}  # fmt: skip
-_FAMILY_BY_NAME = {name: family for family, names in _FAMILIES.items() for name in names}
-
 
 def families(program: Program) -> dict[Node, Family]:
     """The family by which each node is counted and coloured."""
@@ -29,7 +15,7 @@ def families(program: Program) -> dict[Node, Family]:
         if program.function_for(node) is not None:
             return Family.OTHER
         operator = operator_of(node)
-        return operator.family if operator else _FAMILY_BY_NAME.get(node.op_type, Family.OTHER)
+        return operator.family if operator else Family.OTHER
 
     key = "families", registry().version
     return program.cache.get(key, lambda: {node: family(node) for node in program.all_nodes()})

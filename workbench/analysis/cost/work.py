@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from workbench.analysis import sizes
 from workbench.analysis.shapes.facts import Certainty, Fact
-from workbench.analysis.shapes.foreign import FOREIGN
 from workbench.analysis.shapes.node_inference import MALFORMED, describe_failure
 from workbench.analysis.shapes.trace import Visit
 from workbench.ir import is_op
@@ -68,13 +67,9 @@ def _bytes_read(visit: Visit, written: Size) -> Size:
 def _operations(visit: Visit) -> tuple[Cost, Obstacle | None]:
     node, query = visit.node, visit.query
     operator = registry().find(node.domain, node.op_type, query.opset)
-    foreign = FOREIGN.get((node.domain, node.op_type))
-    rule = (operator and operator.cost) or (foreign and foreign.cost)
-    if rule is not None:
-        never_multiplies = operator is not None and not (
-            operator.custom or operator.family is Family.CONTRACTION
-        )
-        return _apply(rule, visit, Cost(0 if never_multiplies else None, None))
+    if operator is not None and operator.cost is not None:
+        never_multiplies = not (operator.custom or operator.family is Family.CONTRACTION)
+        return _apply(operator.cost, visit, Cost(0 if never_multiplies else None, None))
     if visit.definition is not None:
         parts = [_operations(inner)[0] for inner in visit.definition.visits]
         cost = Cost(*map(sizes.total, zip(*parts, strict=True)))

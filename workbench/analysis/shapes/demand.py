@@ -3,7 +3,7 @@
 import functools
 
 from workbench.ir import Node, Program, Value, ordering
-from workbench.ops import registry, traits_of
+from workbench.ops import own_schema_of, registry, traits_of
 from workbench.ops.machinery import Family, Trait
 from workbench.runtime.planner import NEWEST_OPSET
 
@@ -42,6 +42,8 @@ def _find_wanted(program: Program) -> frozenset[Value]:
 
 def first_setting(node: Node) -> int:
     """The first of the node's inputs whose data may decide its shapes or its cost."""
+    if schema := own_schema_of(node):
+        return max(schema.host_inputs, default=len(node.inputs))
     if node.op_type in _ALL_SETTINGS:
         return 0
     return 1 if not node.domain and _has_settings(node.op_type) else len(node.inputs)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import onnx
 
+from workbench.analysis import sizes
 from workbench.analysis.shapes import image_rules  # noqa: F401  # It registers its rules.
 from workbench.analysis.shapes.demand import first_setting
 from workbench.analysis.shapes.fact_rules import FACT_RULES
 from workbench.analysis.shapes.facts import NOTHING, Certainty, Fact, from_type, static_size
-from workbench.analysis.shapes.foreign import FOREIGN
+from workbench.analysis.shapes.foreign import QueryTypes
 from workbench.analysis.shapes.query import Query, Undetermined
 from workbench.analysis.shapes.rules import RULES, ShapeRule
 from workbench.analysis.shapes.small_values import fold
@@ -22,7 +23,7 @@ from workbench.io.writer import ONNX_ERRORS, node_to_proto
 from workbench.ir import Dim
 from workbench.ir.dtypes import STRING, DType, as_dtype
 from workbench.ir.schemas import find_schema
-from workbench.ops import traits_of
+from workbench.ops import own_schema_of, traits_of
 from workbench.ops.machinery import Size, Trait
 from workbench.structure import is_proportional
 
@@ -86,8 +87,11 @@ def _depends_on_data(query: Query) -> bool:
 
 
 def _rule_for(query: Query) -> ShapeRule | None:
-    key = query.node.domain, query.node.op_type
-    return FOREIGN[key].shapes if key in FOREIGN else RULES.get(key)
+    if schema := own_schema_of(query.node):
+        return lambda query: [
+            [sizes.normal(size) for size in shape] for shape in schema.shapes(QueryTypes(query))
+        ]
+    return RULES.get((query.node.domain, query.node.op_type))
 
 
 def _infer(query: Query) -> Sequence[Fact]:
@@ -110,8 +114,6 @@ def _infer(query: Query) -> Sequence[Fact]:
 
 def _output_dtype(query: Query, slot: int) -> DType | None:
     op_type, attributes = query.node.op_type, query.attributes
-    if foreign := FOREIGN.get((query.node.domain, op_type)):
-        return foreign.dtype(query, slot)
     if op_type == "Cast":
         target = attributes["to"]
         return as_dtype(
@@ -124,6 +126,10 @@ def _output_dtype(query: Query, slot: int) -> DType | None:
 
 def _schema_dtype(query: Query, slot: int) -> DType | None:
     """The dtype of an output that the schema fixes, or ties to that of an input."""
+    if schema := own_schema_of(query.node):
+        with contextlib.suppress(*MALFORMED):
+            dtypes = schema.dtypes(QueryTypes(query))
+            return dtypes[min(slot, len(dtypes) - 1)]
     inputs, outputs = _type_variables(query.node.domain, query.node.op_type, query.opset)
     variable = outputs[min(slot, len(outputs) - 1)] if outputs else ""
     if variable.startswith("tensor("):

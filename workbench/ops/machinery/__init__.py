@@ -6,3 +6,4 @@ from workbench.ops.machinery.namespace import Array, Floats, HostArray, Ints, K,
 from workbench.ops.machinery.namespace import check_index_range, in_float32, normalize_axis
 from workbench.ops.machinery.registry import Family, Kernel, Operator, Trait, operators_of
 from workbench.ops.machinery.registry import register_op, unregister_op
+from workbench.ops.machinery.schema import NodeTypes, OwnSchema, Shape, dtype_of

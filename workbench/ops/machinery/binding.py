@@ -21,6 +21,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 from onnx.defs import OpSchema
 
 from workbench.errors import GraphError, listing
@@ -28,6 +29,7 @@ from workbench.ir import Node, Tensor
 from workbench.ir.schemas import attribute_defaults, find_schema
 from workbench.ops.machinery.namespace import HostArray, Namespace
 from workbench.ops.machinery.registry import Kernel, Operator, Trait
+from workbench.ops.machinery.schema import OwnSchema
 
 _REQUIRED = inspect.Parameter.empty
 
@@ -94,7 +96,12 @@ def bind_node(operator: Operator, node: Node, attributes: Mapping[str, Any], ops
     """`attributes` are the node's, with references to a function's attributes resolved."""
     signature = signature_of(operator.kernel)
     schema = find_schema(node.domain, node.op_type, opset)
-    formal_inputs = _formal_inputs(node.domain, node.op_type, opset)
+    own = None if operator.custom else operator.schema
+    if own is None:
+        formal_inputs = _formal_inputs(node.domain, node.op_type, opset)
+    else:
+        formal_inputs = _declared_inputs(operator.kernel, own)
+        attributes = {name: item for name, item in attributes.items() if name not in own.only}
     _check_inputs(node, formal_inputs)
 
     array_slots, host_inputs = [], []
@@ -102,6 +109,8 @@ def bind_node(operator: Operator, node: Node, attributes: Mapping[str, Any], ops
         name = formal_inputs[slot].name if slot < len(formal_inputs) else ""
         if (parameter := signature.keywords.get(plain_name(name))) is not None:
             host_inputs.append(HostInput(slot, parameter.name, _converter(parameter.annotation)))
+        elif own and not name and node.inputs[slot] is None:
+            host_inputs.append(HostInput(slot, name, np.asarray))  # Skipped, so it goes nowhere.
         else:
             array_slots.append(slot)
     if len(array_slots) > len(signature.positional) and not signature.variadic:
@@ -111,13 +120,14 @@ def bind_node(operator: Operator, node: Node, attributes: Mapping[str, Any], ops
     settings = _settings(node, signature, schema, given)
     for name, provided in (("opset", opset), ("output_count", _output_count(node, schema))):
         if plain_name(name) in signature.keywords:
-            settings[name] = provided
+            settings.setdefault(name, provided)
     padding = []
     for parameter in signature.positional[len(array_slots) :]:
         default = None if parameter.default is _REQUIRED else parameter.default
         padding.append(settings.pop(parameter.name, default))
+    supplied = (*settings, *(host.parameter for host in host_inputs if own), "rng")
     for parameter in signature.keywords.values():
-        if parameter.default is _REQUIRED and parameter.name not in (*settings, "rng"):
+        if parameter.default is _REQUIRED and parameter.name not in supplied:
             if schema is None:
                 raise GraphError(f"{node} lacks the attribute {parameter.name!r}.")
             settings[parameter.name] = None
@@ -125,6 +135,27 @@ def bind_node(operator: Operator, node: Node, attributes: Mapping[str, Any], ops
     return Binding(
         operator, tuple(array_slots), tuple(padding), tuple(host_inputs), settings, random
     )
+
+
+def unhandled(operator: Operator, node: Node, attributes: Mapping[str, Any]) -> str | None:
+    """What the node has that a kernel with a schema of its own does not handle, if anything."""
+    own = operator.schema
+    if own is None or operator.custom:
+        return None
+    signature = signature_of(operator.kernel)
+    for name, item in attributes.items():
+        is_taken = plain_name(name) in signature.keywords or name.startswith("_")
+        if not is_taken and (name not in own.only or own.only[name] != item):
+            return f"{name}={item!r}"
+    inputs = len(node.inputs if signature.variadic else _declared_inputs(operator.kernel, own))
+    for role, values, count in (
+        ("input", node.inputs, inputs),
+        ("output", node.outputs, own.outputs),
+    ):
+        for slot in range(count, len(values)):
+            if values[slot] is not None:
+                return f"{role} {slot}"
+    return None
 
 
 def _output_count(node: Node, schema: OpSchema | None) -> int:
@@ -151,6 +182,18 @@ def _formal_inputs(domain: str, op_type: str, opset: int) -> tuple[_FormalInput,
         _FormalInput(formal.name, formal.option != optional and slot < schema.min_input)
         for slot, formal in enumerate(schema.inputs)
     )
+
+
+@functools.lru_cache(maxsize=256)
+def _declared_inputs(kernel: Kernel, schema: OwnSchema) -> tuple[_FormalInput, ...]:
+    """The inputs by the kernel's signature, in which an optional one may be None."""
+    inputs = [
+        _FormalInput(parameter.name, "None" not in str(parameter.annotation))
+        for parameter in signature_of(kernel).positional
+    ]
+    for slot, name in sorted(schema.host_inputs.items()):
+        inputs.insert(slot, _FormalInput(name, True))
+    return tuple(inputs)
 
 
 def _check_inputs(node: Node, formal_inputs: Sequence[_FormalInput]) -> None:

@@ -41,6 +41,9 @@ class NodeShapes:
     def has_input(self, index: int) -> bool:
         return index < len(self.inputs) and index not in self.skipped
 
+    def has_output(self, index: int) -> bool:
+        return index < len(self.outputs) and self.outputs[index] is not None
+
     def input(self, index: int = 0) -> tuple[Size, ...]:
         return _known(self.inputs, index, "input")
 

@@ -75,6 +75,15 @@ class Namespace:
             check_index_range(int(indices.min()), int(indices.max()), size, axis)
         return indices
 
+    def check_divisor(self, divisor: Array) -> None:
+        """Refuse an integer zero, for which NumPy would give 0. A GPU does so at the run's end."""
+        if not divisor.all():
+            raise KernelError("divides an integer by zero")
+
+    def known_scalar(self, x: Array) -> Any:
+        """The only element of `x`. None if it has more, or if a device would have to be asked."""
+        return x.item() if x.size == 1 else None
+
     def scatter(self, target: Array, index: Any, updates: Array, reduction: str = "none") -> None:
         """`target[index] = updates`, in place. Updates of one place combine by `reduction`."""
         if reduction == "none":

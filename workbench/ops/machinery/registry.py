@@ -10,12 +10,12 @@ import pkgutil
 import sys
 from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from workbench.errors import InputError
 from workbench.ir import Node
 from workbench.ops.machinery.cost import CostRule
+from workbench.ops.machinery.schema import OwnSchema
 
 Kernel: TypeAlias = Callable[..., Any]
 K = TypeVar("K", bound=Kernel)
@@ -42,6 +42,7 @@ class Trait(enum.Enum):
     GROWS = enum.auto()  # Small inputs can give a large result.
     PICKS = enum.auto()  # It reads only as much of its first input as it gives.
     VIEW = enum.auto()  # Its result is its input, seen in another shape.
+    ATTENDS = enum.auto()  # Its kernel gives the attention probabilities, after all its outputs.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Operator:
     custom: bool = False  # A user registered it.
     traits: Collection[Trait] = ()
     moves: Container[int] = ()  # the inputs whose elements it only rearranges
+    schema: OwnSchema | None = None  # for an operator that ONNX does not define
 
 
 class Registry:
@@ -94,8 +96,9 @@ REGISTRY = Registry()
 @functools.cache
 def registry() -> Registry:
     """The registry, with every family loaded. Waiting until now keeps `import workbench` quick."""
-    for module in pkgutil.iter_modules([str(Path(__file__).parents[1])]):
-        importlib.import_module(f"workbench.ops.{module.name}")
+    for package in ("workbench.ops", "workbench.ops.microsoft"):
+        for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+            importlib.import_module(f"{package}.{module.name}")
     return REGISTRY
 
 
@@ -117,9 +120,15 @@ def moved_inputs(node: Node) -> Container[int]:
     return operator.moves if (operator := operator_of(node)) else ()
 
 
-def _built_in(name: str, *traits: Trait, since: int = 1, **facts: Any) -> Callable[[K], K]:
+def own_schema_of(node: Node) -> OwnSchema | None:
+    return operator.schema if (operator := operator_of(node)) else None
+
+
+def _built_in(
+    name: str, *traits: Trait, domain: str = "", since: int = 1, **facts: Any
+) -> Callable[[K], K]:
     def register(kernel: K) -> K:
-        REGISTRY.add(Operator(name, "", since, kernel, traits=traits, **facts))
+        REGISTRY.add(Operator(name, domain, since, kernel, traits=traits, **facts))
         return kernel
 
     return register
@@ -134,7 +143,7 @@ def operators_of(family: Family) -> Callable[..., Callable[[K], K]]:
         def leaky_relu(xp: Namespace, x: Array, *, alpha: float) -> Array: ...
 
     Traits follow the name. It also takes `since`, on a second function where the meaning changed,
-    `family`, `host_only` and `moves`. `binding.py` says how parameters get their arguments.
+    `family`, `host_only`, `moves` and `schema`. `binding.py` says how parameters get arguments.
     """
     return functools.partial(_built_in, family=family)
 
@@ -162,11 +171,14 @@ def register_op(
     def register(kernel: K) -> K:
         replaced = registry().find(domain, name, since)
         family = replaced.family if replaced else Family.OTHER
-        rule = cost or (replaced.cost if replaced and not domain else None)
-        traits = {*(replaced.traits if replaced else ())}
+        schema = replaced.schema if replaced else None
+        rule = cost or (replaced.cost if replaced and (schema or not domain) else None)
+        traits = {*(replaced.traits if replaced else ())} - {Trait.ATTENDS}
         traits |= {Trait.RANDOM} if "rng" in inspect.signature(kernel).parameters else set()
         REGISTRY.add(
-            Operator(name, domain, since, kernel, family, rule, custom=True, traits=traits)
+            Operator(
+                name, domain, since, kernel, family, rule, custom=True, traits=traits, schema=schema
+            )
         )
         return kernel
 
