@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 
+from workbench.bench import ongoing
 from workbench.bench.experiment import Experiment, Outcome, describe_failure, measure_place
 from workbench.bench.timings import Timings
 from workbench.errors import ExecutionError, WorkbenchError
@@ -27,6 +28,7 @@ def run_experiment(
     if background:
         run.timings.work.is_running = True
         run.timings.work.ended.clear()
+        ongoing.track(run.timings)
         threading.Thread(target=run.in_background, name="workbench-bench", daemon=True).start()
         return run.timings
     with progress_bar(experiment.design.name) as advance_to:
@@ -48,6 +50,7 @@ class _Run:
         except BaseException as error:  # wait() raises it in the caller's thread.
             work.failure, self._remarks = error, [f"Failed: {error}"]
         work.is_running = False
+        ongoing.forget(self.timings)
         try:
             self._publish()
         finally:
@@ -78,6 +81,12 @@ class _Run:
 
     def _run_here(self, advanced: Callable[[float], object]) -> None:
         for index, at in enumerate(self._experiment.grid):
+            self._remarks += (
+                f"The background run of {other.design.title} was going on too, and may have "
+                "slowed these points. Its stop() ends it."
+                for other in ongoing.running()
+                if other is not self.timings
+            )
             self._outcomes[index] = measure_place(self._experiment, at, self._budget, advanced)
             if self._outcomes[index].interrupted:
                 raise KeyboardInterrupt

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from workbench.support.notebook import in_notebook
+
 _DELAY_SECONDS = 3.0
 
 
@@ -17,8 +19,12 @@ def progress_bar(
     except ImportError:
         yield lambda done: None
         return
-    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, Ctrl-C keeps what is measured"
+    how = "the interrupt button (■)" if in_notebook() else "Ctrl-C"
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, " + f"{how} keeps what is measured"
     style: dict[str, Any] = {"unit": unit} if unit else {"bar_format": layout}
     style["disable"] = total == 1 if unit else None
     with tqdm(desc=title, total=total, delay=_DELAY_SECONDS, leave=False, **style) as bar:
-        yield lambda done: bar.update(max(0, int(done if unit else 100 * done) - bar.n))
+        try:
+            yield lambda done: bar.update(max(0, int(done if unit else 100 * done) - bar.n))
+        finally:
+            bar.n = total or bar.n  # In a notebook, one that ends short of its total stays, in red.
