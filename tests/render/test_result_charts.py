@@ -3,6 +3,7 @@
 import re
 import sys
 import warnings
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -13,7 +14,11 @@ from tests.support.results import AWKWARD, MACHINE, around, dot_timings, made_up
 from workbench.bench import Timings
 from workbench.bench.grid import Design, Point
 from workbench.errors import InputError
+from workbench.profiling import Profile
+from workbench.profiling.data import Span
 from workbench.render.charts import INK, chart, figure_to_svg, plain
+from workbench.render.profiling.lanes import typical_run
+from workbench.timing import Ceilings, Measurement
 
 
 def dots(figure, curve):
@@ -127,6 +132,38 @@ def test_names_stay_text_in_charts_and_in_html():
         assert "&lt;img" in result._repr_html_()
         assert "<img" not in result._repr_html_()
     assert "within the noise" in pair._repr_html_()
+
+
+def test_every_chart_carries_the_warning_about_noise():
+    quiet = made_up_profile()
+    noisy = Profile(replace(quiet.data, total=Measurement((0.004, 0.006, 0.01, 0.02, 0.04))), None)
+    pair, timings = quiet.compare(noisy), dot_timings()
+    for figure in noisy.plot(), noisy.roofline(), pair.plot():
+        assert any("Do not conclude" in text for text in texts(figure))
+    assert "Do not conclude" in pair._repr_html_()
+    assert not any("Do not conclude" in text for text in texts(quiet.plot()))
+    timings.points = (replace(timings.points[0], measurement=noisy.data.total),)
+    assert any("The noise is too high" in text for text in texts(timings.plot()))
+
+
+def test_a_curve_without_its_baseline_is_named_in_the_chart_of_speedups():
+    timings = dot_timings()
+    timings.points = timings.points[1:]
+    assert any("cupy has no speed-up at size=10,000:" in t for t in texts(timings.plot("speedup")))
+
+
+def test_the_timeline_has_the_times_of_the_bars_and_not_those_of_a_stalled_run():
+    stalled = Span(0, 0, 0.006), Span(1, 0.05, 0.09), Span(2, 0.06, 0.001), Span(2, 0.07, 0.03)
+    spans = typical_run(replace(made_up_profile().data, timeline=stalled))
+    milliseconds = [1000 * time for _, *times in spans for time in times]
+    assert milliseconds == pytest.approx([0, 6, 6, 1 + 3, 7, 1.5, 8.5, 1.5])
+
+
+def test_the_roofline_has_a_roof_for_each_type():
+    ceilings = Ceilings(100e9, 10e9, {"int8": 400e9})
+    figure = Profile(replace(made_up_profile().data, ceilings=ceilings), None).roofline()
+    assert figure.axes[0].lines[1].get_xydata()[1].tolist() == [40, 400]
+    assert "int8 product: 400 GFLOP/s" in texts(figure)
 
 
 def test_a_figure_shows_itself_and_leaves_no_state_behind():

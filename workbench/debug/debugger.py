@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, Self
 from workbench import hooks
 from workbench.backends import Backend
 from workbench.debug.checkpoints import Checkpoint
-from workbench.debug.explain.derivation import Derivation, derive
-from workbench.debug.explain.derivation import _checked_index as checked_index
+from workbench.debug.explain.derivation import Derivation, checked_index, derive
 from workbench.debug.stepper import Stepper
 from workbench.debug.subject import Subject, private_copy
 from workbench.debug.timeline import Assignment, Timeline

@@ -10,7 +10,7 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,8 +19,9 @@ from matplotlib import rcsetup, ticker
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from workbench.render.palette import SERIES
+from workbench.render.palette import RED, SERIES
 from workbench.support import printable
+from workbench.support.text import wrapped
 
 INK, MUTED, RULE, PAPER = "#24292e", "#6a737d", "#e1e4e8", "#ffffff"
 """Text, secondary text, grid lines and the background. A themed SVG takes them from JupyterLab."""
@@ -31,6 +32,9 @@ _THEME_VARIABLES = {
     RULE: "--jp-border-color2",
     PAPER: "--jp-layout-color0",
 }
+_DARK = {INK: "#e6e6e6", MUTED: "#a0a6ad", RULE: "#3a3d41", PAPER: "#111111"}
+_NOTE_INCHES, _NOTE_LETTERS_PER_INCH = 0.16, 15
+_MOST_NOTE_LINES = 10
 
 _STYLE: Any = {
     "axes.axisbelow": True,
@@ -100,10 +104,28 @@ def format_axis(axis: Axis, format: Callable[[float], str]) -> None:
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: format(value)))
 
 
+def add_warnings(figure: Figure, notes: Iterable[str]) -> None:
+    """Write them in a strip below all else, by which the figure grows. Add any legend first."""
+    width, height = figure.get_size_inches()
+    if not (lines := wrapped(notes, int(width * _NOTE_LETTERS_PER_INCH))):
+        return
+    if len(lines) > _MOST_NOTE_LINES:
+        lines[_MOST_NOTE_LINES - 1 :] = ["There is more in .notes."]
+    extra = _NOTE_INCHES * (len(lines) + 0.5)
+    share = extra / (height + extra)
+    figure.set_size_inches(width, height + extra)
+    figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))
+    for legend in figure.legends:
+        legend.set_bbox_to_anchor((0, share, 1, 1 - share))
+    text = "\n".join(plain(line, len(line)) for line in lines)
+    figure.text(0.01, share, text, va="top", fontsize=8, linespacing=1.4, color=RED)
+
+
 def figure_to_svg(figure: Figure, *, themed: bool = False) -> str:
     """The figure as an `<svg>` element, in which an artist's `gid` is its group's `id`.
 
     With `themed`, it follows JupyterLab's light or dark theme when it is placed inside HTML.
+    Without, it is an image in plain colours, which turns dark where the page around it is.
     """
     text = io.StringIO()
     with _styled(), warnings.catch_warnings():
@@ -116,7 +138,15 @@ def figure_to_svg(figure: Figure, *, themed: bool = False) -> str:
     # matplotlib's style sheet has a `*` rule, which would reach the whole page around it.
     svg = re.sub(r"<style[^>]*>.*?</style>", "", svg, count=1, flags=re.DOTALL)
     svg = svg.replace("<svg ", '<svg stroke-linejoin="round" ', 1)
-    return re.sub(r'<\w+ [^<>]*style="[^"]*"', _follow_theme, svg) if themed else svg
+    if themed:
+        return re.sub(r'<\w+ [^<>]*style="[^"]*"', _follow_theme, svg)
+    rules = "".join(
+        f'svg:root [style*="{part}: {light}"] {{ {part}: {dark} !important }}'
+        for light, dark in _DARK.items()
+        for part in ("fill", "stroke")
+    )
+    style = f"<style>@media (prefers-color-scheme: dark) {{ {rules} }}</style>"
+    return svg.replace("</svg>", f"{style}</svg>")
 
 
 def _follow_theme(element: re.Match[str]) -> str:

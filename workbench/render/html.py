@@ -8,10 +8,12 @@ Every function escapes the text that it is given, unless that is `Html` already.
 import base64
 import functools
 import html
+import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from workbench.support import TEXT_LIMIT, Cells, printable
+from workbench.support import TEXT_LIMIT, Cells, printable, shorten
+from workbench.support.text import typeset
 
 
 class Html(str):
@@ -40,10 +42,21 @@ def tag(name: str, /, *children: object, **attributes: object) -> Html:
     return Html(f"<{name}{written}>{content}</{name}>")
 
 
-def code(text: object, limit: int = 80) -> Html:
+def code(text: object, limit: int = 80, among: Iterable[str] = ()) -> Html:
     """A name from a model. When it is cut short, hovering shows more."""
     whole = str(text)
-    return tag("code", escape(whole, limit), title=whole if len(whole) > limit else None)
+    return tag("code", shorten(whole, limit, among), title=whole if len(whole) > limit else None)
+
+
+def formula(text: str) -> Html:
+    """'3*n**2' as in print, with its names in italics. Lines break between its terms."""
+
+    def term(text: str) -> Html:
+        pieces = re.split(r"\b([A-Za-z_][A-Za-z_\d]*+)(?![ (]?\()", text)
+        return tag("span", *(tag("var", p) if i % 2 else p for i, p in enumerate(pieces)))
+
+    terms = re.split(r" (?=[+−] )", typeset(printable(text, 400)))
+    return tag("span", join(map(term, terms), " "), class_="wb-formula")
 
 
 def note(*children: object, warning: bool = False) -> Html:
@@ -80,7 +93,8 @@ def table(
 
 def ranked_table(cells: Cells, shares: Sequence[float]) -> Html:
     """A table of names and figures, with a bar after each name that has a share."""
-    rows = [[code(name, 48), *figures] for name, *figures in cells.rows]
+    names = [name for name, *_ in cells.rows]
+    rows = [[code(name, 48, names), *figures] for name, *figures in cells.rows]
     if not shares:
         return table(cells.header, rows, cells.numeric)
     rows = [[row[0], bar(share), *row[1:]] for row, share in zip(rows, shares, strict=False)]

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 # XML forbids some of these, and the rest break a line, reorder text or steer a terminal.
@@ -10,18 +10,32 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 TEXT_LIMIT, NAME_LIMIT = 2000, 60
 
 
-def shorten(text: str, limit: int) -> str:
+def shorten(text: str, limit: int, among: Iterable[str] = ()) -> str:
     """At most `limit` characters. Names differ in their numbers and at their ends, so those stay.
 
-    '/encoder/layer.3/attention/self/query/MatMul' becomes '/encoder/layer.3/…/query/MatMul'.
+    '/encoder/layer.3/attention/self/query/MatMul' becomes '/encoder/layer.3/…/query/MatMul'. Where
+    another name of the list `among` would read the same, the parts that differ stay instead.
     """
-    if len(text) > limit and " " not in text:
-        parts = text.split("/", 40)
+    if len(text) <= limit:
+        return text
+    short = _without_parts(text, limit, ())
+    twins = [other for other in among if other != text and shorten(other, limit) == short]
+    return _without_parts(text, limit, twins) if twins else short
+
+
+def _without_parts(text: str, limit: int, twins: Sequence[str]) -> str:
+    if " " not in text:
+        mark, between = ("/", "/") if "/" in text else (".", r"\.(?!\d)")
+        parts, *others = (re.split(between, name, maxsplit=40) for name in (text, *twins))
         first = 1 + text.startswith("/")
-        for index in [*range(first, len(parts) - 2), first - 1][: len(parts) - 2]:
+        order = [*range(first, len(parts) - 2), first - 1][: max(len(parts) - 2, 0)]
+        if twins:
+            order += range(len(parts) - 2, len(parts))
+            order = [i for i in order if all(parts[i] in other for other in others)]
+        for index in order:
             if len(text) > limit and not re.search(r"\d", parts[index]):
                 parts[index] = "…"
-                text = re.sub("(?:^/)?…(?:/…)*", "…", "/".join(parts))
+                text = re.sub(r"(?:^/|\.)?…(?:[/.]…)*\.?", "…", mark.join(parts))
     head = (limit - 1) // 2
     return text if len(text) <= limit else f"{text[:head]}…{text[len(text) + head + 1 - limit :]}"
 
@@ -60,8 +74,10 @@ class Cells(NamedTuple):
     numeric: range
 
     def __str__(self) -> str:
+        names = [row[0] for row in self.rows]
         lines = [
-            [short_name(name), *map(printable, rest)] for name, *rest in (self.header, *self.rows)
+            [printable(shorten(name, NAME_LIMIT, names)), *map(printable, rest)]
+            for name, *rest in (self.header, *self.rows)
         ]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         return "\n".join(

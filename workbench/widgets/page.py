@@ -96,7 +96,7 @@ class _Recorder:
             "headings": {tab: panel.heading() for panel, tab in tabs.titles(self._panels).items()},
             "painters": {key: self._tab_of(color) for key, (_, color) in view._colors().items()},
             "remarks": view._remarks(self._panels),
-            "hits": [self._hit(hit) for hit in search._all(picture.program)],
+            "hits": [self._hit(hit) for hit in search.all_hits(picture.program)],
             "picks": {
                 picker.model_id: [self._pick(panel, name) for name in picker.names]
                 for picker, panel in self._pickers.items()

@@ -15,7 +15,7 @@ def test_a_report_with_numbers_has_layers_and_a_timeline():
 
 def test_a_report_with_formulas_says_how_to_get_numbers():
     text = visible(wb.example("digits").analyze())
-    assert "*batch" in text
+    assert "23680· batch" in text
     assert "dims=" in text
 
 

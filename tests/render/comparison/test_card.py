@@ -25,7 +25,7 @@ def test_names_stay_text():
     for node in model.graph.nodes:
         node.name = node.name.replace("layer", HOSTILE)
     page = wb.compare(model, scaled(model, **{f"{HOSTILE}!": 2}), batch())._repr_html_()
-    assert "<img" not in page
+    assert page.count("<img") == page.count('<img alt="Picture"') == 1  # the chart
     assert "&lt;img" in page
 
 

@@ -63,7 +63,7 @@ def derive(
             "batch normalization."
         )
     output = operation.outputs[0]
-    sheet = _Sheet(operation, _checked_index(value.name, output, index), backend)
+    sheet = _Sheet(operation, checked_index(value.name, output, index), backend)
     with backend.running():
         working = _RULES[node.op_type](sheet)
         result = format_element(sheet.fetch(output, [sheet.index])[0])
@@ -246,7 +246,7 @@ _RULES: dict[str, Callable[[_Sheet], str]] = {
 }
 
 
-def _checked_index(name: str, array: Any, index: Sequence[int] | int) -> Index:
+def checked_index(name: str, array: Any, index: Sequence[int] | int) -> Index:
     items = tuple(index) if isinstance(index, Iterable) else (index,)
     if len(items) != array.ndim or not all(
         isinstance(item, int | np.integer) and -size <= item < size

@@ -2,7 +2,21 @@
 
 from workbench import hooks
 from workbench.analysis import Report, summary
-from workbench.render.html import Html, card, code, facts, join, note, ranked_table, table, tag
+from workbench.render.html import (
+    Html,
+    card,
+    code,
+    facts,
+    formula,
+    join,
+    note,
+    picture,
+    ranked_table,
+    table,
+    tag,
+)
+from workbench.support import Cells
+from workbench.support.text import typeset
 
 _SIDE_BY_SIDE = "display:flex;flex-wrap:wrap;gap:1em 2.5em;align-items:flex-start"
 
@@ -10,10 +24,10 @@ _SIDE_BY_SIDE = "display:flex;flex-wrap:wrap;gap:1em 2.5em;align-items:flex-star
 def report_html(report: Report) -> Html:
     totals = summary.totals(report)
     rows = [
-        *((total.name, code(total.text, 400)) for total in totals if total.is_formula),
+        *((total.name, _typeset(total.text)) for total in totals if total.is_formula),
         *((role, join([code(name), type], " ")) for role, name, type in summary.interface(report)),
         *summary.structure(report).items(),
-        *summary.memory(report),
+        *((name, typeset(text)) for name, text in summary.memory(report)),
     ]
     return card(
         summary.title(report),
@@ -22,11 +36,25 @@ def report_html(report: Report) -> Html:
         table(None, [(tag("b", name, style="white-space:nowrap"), text) for name, text in rows]),
         tag(
             "div",
-            *(tag("div", ranked_table(*each)) for each in summary.tables(report)),
+            *(tag("div", _costs(*each)) for each in summary.tables(report)),
             style=_SIDE_BY_SIDE,
         ),
         timeline(report),
     )
+
+
+def _typeset(text: str) -> Html:
+    """The words before a formula, such as 'at least', are no part of it."""
+    bound = "at least " * text.startswith("at least ")
+    return join([bound, formula(text.removeprefix(bound))])
+
+
+def _costs(cells: Cells, shares: list[float]) -> Html:
+    """A last column that is not numeric holds formulas."""
+    if len(cells.header) - 1 not in cells.numeric:
+        rows = [[*row, last if last == "unknown" else formula(last)] for *row, last in cells.rows]
+        cells = cells._replace(rows=rows)
+    return ranked_table(cells, shares)
 
 
 def _warning(heading: str, lines: list[str]) -> Html:
@@ -40,4 +68,4 @@ def timeline(report: Report) -> Html | None:
         return None
     figure = hooks.render("analysis.memory").timeline(report.memory, height=2.2)
     svg = hooks.render("charts").figure_to_svg(figure, themed=True)
-    return tag("div", Html(svg), style="overflow-x:auto")
+    return tag("div", picture(svg), style="overflow-x:auto")

@@ -13,6 +13,7 @@ from workbench.errors import InputError, unknown_name
 from workbench.render.palette import GREY, SERIES
 
 METRICS = ("time", "throughput", "speedup")
+_MOST_PLACES = 3
 
 
 class Dot(NamedTuple):
@@ -44,6 +45,7 @@ class Curves:
     x: str | None
     is_numeric: bool
     curves: Sequence[Curve]
+    notes: Sequence[str]  # what was measured but cannot be drawn
 
 
 def curves_of(timings: Timings, metric: str, x: str | None, published: bool) -> Curves:
@@ -59,13 +61,24 @@ def curves_of(timings: Timings, metric: str, x: str | None, published: bool) -> 
     if published and not extra:
         raise InputError("There are published figures only for elementwise, reduction and dot.")
     groups: dict[tuple[str, str], list[Dot]] = defaultdict(list)
+    unmatched: dict[str, list[Point]] = defaultdict(list)
     for point, gain in with_speedups([*points, *extra], design.baseline):
         dots = groups[point.series, format_place({name: point.at.get(name) for name in others})]
         if metric != "speedup" or gain is not None:
             dots.append(_dot(point, point.at.get(x or ""), metric, gain or 0.0))
+        else:
+            unmatched[point.series].append(point)
     variants = list(dict.fromkeys(place for _, place in groups))
     curves = [_curve(*key, dots, design.series, variants) for key, dots in groups.items()]
-    return Curves(metric, x, x in values and _are_numbers(values[x]), curves)
+    notes = [_no_speedup(*each, design.baseline) for each in unmatched.items()]
+    return Curves(metric, x, x in values and _are_numbers(values[x]), curves, notes)
+
+
+def _no_speedup(series: str, points: Sequence[Point], baseline: str) -> str:
+    places = "; ".join(format_place(point.at) for point in points[:_MOST_PLACES])
+    more = f" and {len(points) - _MOST_PLACES:,} more" * (len(points) > _MOST_PLACES)
+    where = f" at {places}{more}" if places else ""
+    return f"{series} has no speed-up{where}: {baseline} was not measured there. See its time."
 
 
 def checked_metric(metric: str) -> str:

@@ -12,8 +12,9 @@ from workbench.bench import Timings, grid_tables
 from workbench.bench.grid import Design, format_setting
 from workbench.render import html
 from workbench.render.bench.curves import Curve, Curves, curves_of
-from workbench.render.charts import MUTED, PAPER, chart, format_axis, plain
+from workbench.render.charts import MUTED, PAPER, add_warnings, chart, format_axis, plain
 from workbench.support import format_figure, format_seconds
+from workbench.support.text import superscript
 from workbench.timing import hardware_line
 
 _MARKERS, _SYMBOLS = "osD^vP", "●■◆▲▼✚"
@@ -30,7 +31,11 @@ def plot(
 def draw(
     timings: Timings, curves: Curves, hidden: Container[str] = (), *, legend: bool = True
 ) -> Figure:
-    """The dot `d` of curve `c` has the ID 'dot-c-d'."""
+    """The dot `d` of curve `c` has the ID 'dot-c-d'.
+
+    Without `legend`, the caller shows the legend and the notes of the timings.
+    """
+    notes = [*curves.notes, *(timings.notes if legend else ())]
     shown = {n: curve for n, curve in enumerate(curves.curves) if curve.label not in hidden}
     places = list(dict.fromkeys(dot.x for curve in curves.curves for dot in curve.dots))
     rows_height = 1.5 + len(places) * (0.16 + 0.1 * len(shown))
@@ -45,6 +50,7 @@ def draw(
         if not any(curve.dots for curve in shown.values()):
             axes.text(0.5, 0.5, "Nothing to show yet", color=MUTED, ha="center")
             axes.set_axis_off()
+            add_warnings(figure, notes)
             return figure
         if curves.is_numeric:
             _draw_curves(axes, shown, curves.x or "", places)
@@ -53,6 +59,7 @@ def draw(
         _label_metric(axes, "y" if curves.is_numeric else "x", curves.metric, timings.design)
         if legend:
             _add_legend(figure, list(shown.values()), line=curves.is_numeric)
+        add_warnings(figure, notes)
     return figure
 
 
@@ -155,7 +162,7 @@ def _label_metric(axes: Any, side: str, metric: str, design: Design) -> None:
 def _format_size(number: float) -> str:
     """Large powers of ten are easier to tell apart by their exponents than by their zeros."""
     if number >= 10_000 and (exponent := round(math.log10(number))) and number == 10**exponent:
-        return "10" + str(exponent).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+        return "10" + superscript(str(exponent))
     return format_figure(number)
 
 

@@ -19,7 +19,8 @@ _MOST_CHANGES = 12  # of each kind
 def comparison_html(comparison: Comparison, ranking: Ranking) -> str:
     parts = [heading(comparison)]
     if nodes := ranking.notable("node", _MOST_ROWS):
-        parts += [_table("Node", nodes), chart_html(ranking)]
+        chart = figure_to_svg(error_chart(ranking), themed=True)
+        parts += [_table("Node", nodes), html.picture(chart)]
     if len(layers := ranking.notable("layer", _MOST_ROWS)) > 1:
         parts.append(_folded("By layer", _table("Layer", layers)))
     if changes := comparison.changes:

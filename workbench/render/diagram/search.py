@@ -18,7 +18,7 @@ def search(program: Program, query: str, limit: int = 40) -> tuple[list[Hit], in
     """The best hits whose name or operator holds every word of `query`, and the count of all."""
     whole, words = query.strip().casefold(), query.casefold().split()
     ranked = []
-    for index, hit in enumerate(_all(program) if words else ()):
+    for index, hit in enumerate(all_hits(program) if words else ()):
         name = hit.name.casefold()
         operator = hit.kind.casefold() if isinstance(hit.item, Node) else ""
         if all(word in name or word in operator for word in words):
@@ -27,7 +27,7 @@ def search(program: Program, query: str, limit: int = 40) -> tuple[list[Hit], in
     return [entry[-1] for entry in heapq.nsmallest(limit, ranked)], len(ranked)
 
 
-def _all(program: Program) -> list[Hit]:
+def all_hits(program: Program) -> list[Hit]:
     return program.cache.get("hits", lambda: list(_hits(program)))
 
 

@@ -5,6 +5,7 @@ from workbench.profiling.data import rate
 from workbench.profiling.pair import differences_by_op
 from workbench.profiling.summary import slowest_cells
 from workbench.render import html
+from workbench.results import Amount
 from workbench.support import format_figure, format_seconds
 from workbench.timing import hardware_line
 
@@ -32,9 +33,14 @@ def facts(profile: Profile) -> html.Html:
         "quartiles": f"{format_seconds(low)} – {format_seconds(high)}",
         "kernels": f"{len(profile.data.kernels):,}",
     }
-    if flops := profile.node_table.amounts(profile.node_table.rows)["flops"].known:
-        peak = format_figure(profile.ceilings.flops_per_second / 1e9)
-        figures[f"GFLOP/s (ceiling {peak})"] = format_figure(rate(flops, profile.total_seconds))
+    flops, doubt = profile.node_table.amounts(profile.node_table.rows)["flops"]
+    if flops:
+        ceilings = profile.ceilings
+        peak = format_figure(ceilings.flops_per_second / 1e9)
+        peak += "".join(f", {k} {format_figure(v / 1e9)}" for k, v in ceilings.by_type.items())
+        figures[f"GFLOP/s (ceiling {peak})"] = Amount(
+            rate(flops, profile.total_seconds), doubt
+        ).text(format_figure)
     return html.facts(figures)
 
 
@@ -52,4 +58,5 @@ def comparison_html(pair: ProfileComparison) -> str:
         ),
         html.table(*differences_by_op(pair)),
         html.tag("div", pair.summary),
+        *(html.note(note, warning=True) for note in pair.notes),
     )

@@ -9,10 +9,10 @@ from matplotlib.patches import Patch
 from workbench.errors import InputError
 from workbench.profiling import Profile, ProfileComparison
 from workbench.profiling.bounds import COMPUTE, MEMORY, OVERHEAD
-from workbench.render.charts import MUTED, chart, format_axis, plain
+from workbench.render.charts import MUTED, add_warnings, chart, format_axis, plain
 from workbench.render.palette import BLUE, GREY, ORANGE, PINK, SERIES
 from workbench.results import Record
-from workbench.support import format_seconds
+from workbench.support import format_seconds, shorten
 
 BOUND_COLOURS = {COMPUTE: BLUE, MEMORY: ORANGE, OVERHEAD: PINK, "": GREY}
 
@@ -29,12 +29,13 @@ def bars(profile: Profile, by: str, top: int, depth: int | None) -> Figure:
         drawn = axes.barh(range(len(shown)), [r["seconds"] for r in shown], 0.7, color=colours)
         values = [f"{format_seconds(r['seconds'])} ({r['share']:.1%})" for r in shown]
         axes.bar_label(drawn, values, padding=4, fontsize=8, color=MUTED)
-        _finish(axes, [_label(record, by) for record in shown])
+        _finish(axes, _labels(shown, by))
         if rest:
             share = sum(record["share"] for record in rest)
             axes.set_xlabel(f"time in one run; {len(rest):,} more {_NOUNS[by]} take {share:.0%}")
         set_title(figure, profile)
         bound_legend(figure, (record["bound"] for record in shown if "bound" in record))
+        add_warnings(figure, profile.notes)
     return figure
 
 
@@ -50,10 +51,11 @@ def paired_bars(pair: ProfileComparison, by: str, top: int, depth: int | None) -
             rows = [row + shift for row in range(len(shown))]
             drawn = axes.barh(rows, seconds, 0.38, color=SERIES[side])
             axes.bar_label(drawn, map(format_seconds, seconds), padding=4, fontsize=8, color=MUTED)
-        _finish(axes, [plain(record[by], _NAME_LENGTH) for record in shown])
+        _finish(axes, _labels(shown, by))
         _set_title(figure, pair.summary)
         handles = [Patch(color=colour) for colour in SERIES[:2]]
         figure.legend(handles, [*map(plain, pair.names)], loc="outside lower center", ncols=2)
+        add_warnings(figure, pair.notes)
     return figure
 
 
@@ -74,9 +76,15 @@ def _set_title(figure: Figure, text: str) -> None:
     figure.suptitle(plain(text, 96), x=0.01, ha="left", fontsize=10, fontweight="bold")
 
 
-def _label(record: Record, by: str) -> str:
-    name, op = record[by], record.get("op", "")
-    return plain(name if op.lower() in name.lower() else f"{name} ({op})", _NAME_LENGTH)
+def _labels(records: Sequence[Record], by: str) -> list[str]:
+    names, labels = [record[by] for record in records], []
+    for name, record in zip(names, records, strict=True):
+        op = record.get("op", "")
+        suffix = "" if op.lower() in name.lower() else f" ({shorten(op, 24)})"
+        labels.append(
+            plain(shorten(name, _NAME_LENGTH - len(suffix), names) + suffix, _NAME_LENGTH)
+        )
+    return labels
 
 
 def _finish(axes: Any, labels: Sequence[str]) -> None:

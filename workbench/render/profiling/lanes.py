@@ -1,10 +1,11 @@
 """The timeline of a profile, as lanes of boxes for the browser to draw."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 from workbench.profiling import Profile
 from workbench.profiling.bounds import bound_of
-from workbench.profiling.data import Kernel
+from workbench.profiling.data import Kernel, ProfileData, Span
 from workbench.profiling.rows import unmapped_name
 from workbench.render.profiling.charts import BOUND_COLOURS
 from workbench.results import NO_LAYER
@@ -12,6 +13,7 @@ from workbench.results.table import enclosing_layers
 from workbench.support import printable
 
 _MOST_LAYER_LANES = 4
+_CAPTION = "A typical run: calls in their order, each as long as its kernel's usual time."
 
 
 class Item(NamedTuple):
@@ -25,11 +27,36 @@ class Item(NamedTuple):
     layer: str
 
 
+def typical_run(data: ProfileData) -> list[Span]:
+    """The recorded calls with the times of the bars, end to end. One run alone has its stalls.
+
+    A call that had others inside it, as one of ONNX Runtime's loops has, still surrounds them.
+    """
+    counts, now = Counter(span.kernel for span in data.timeline), 0.0
+    spans: list[Span] = []
+    around: list[int] = []
+    for index, (number, start, seconds) in enumerate(data.timeline):
+        while around and not _surrounds(data.timeline[around[-1]], start + seconds / 2):
+            around.pop()
+        kernel = data.kernels[number]
+        spans.append(Span(number, now, 0.0))
+        now += kernel.seconds / max(kernel.calls, counts[number])
+        around.append(index)
+        for each in around:
+            spans[each] = spans[each]._replace(seconds=now - spans[each].start)
+    return spans
+
+
+def _surrounds(span: Span, moment: float) -> bool:
+    return span.start <= moment < span.start + span.seconds
+
+
 class Lanes:
     """The kernels come first among `items`, so a span's kernel is also its item."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
+        self._timeline = typical_run(profile.data)
         self._rows = {row.node.label: row for row in profile.node_table.rows}
         self.items = [self._kernel_item(kernel) for kernel in profile.data.kernels]
         self._layer_items: dict[str, int] = {}
@@ -56,6 +83,7 @@ class Lanes:
                 [printable(item.label, 60), printable(item.target, 120), item.kind, item.colour]
                 for item in self.items
             ],
+            "caption": _CAPTION,
             "legend": [
                 [f"bound by {kind}" if kind else "work unknown", colour]
                 for kind, colour in BOUND_COLOURS.items()
@@ -70,12 +98,13 @@ class Lanes:
         ).node
         colour = BOUND_COLOURS[bound_of(kernel, self._profile.ceilings).kind]
         kind = f"{kernel.op}, {len(names)} fused nodes" if len(names) > 1 else kernel.op
+        kind += f", on {kernel.provider}" * kernel.is_offloaded
         return Item(lead.label, kernel.op, printable(kind, 60), colour, names, lead.layer)
 
     def _kernel_lanes(self) -> list[list[tuple[int, float, float]]]:
         """A kernel that runs inside another, as in one of ONNX Runtime's loops, goes below it."""
         lanes: list[list[tuple[int, float, float]]] = [[]]
-        for kernel, start, seconds in self._profile.data.timeline:
+        for kernel, start, seconds in self._timeline:
             free = (lane for lane in lanes if not lane or lane[-1][2] <= start + 1e-9)
             if (lane := next(free, None)) is None:
                 lanes.append(lane := [])
@@ -91,7 +120,7 @@ class Lanes:
             depth: [] for depth in depths[:_MOST_LAYER_LANES]
         }
         previous: list[str] = []
-        for kernel, start, seconds in self._profile.data.timeline:
+        for kernel, start, seconds in self._timeline:
             layer = self.items[kernel].layer
             paths = [] if layer == NO_LAYER else enclosing_layers(layer)
             for depth, lane in lanes.items():

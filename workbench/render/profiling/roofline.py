@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from workbench.profiling import Profile
 from workbench.profiling.bounds import bound_of
-from workbench.render.charts import INK, MUTED, PAPER, chart, format_axis, plain
+from workbench.render.charts import INK, MUTED, PAPER, add_warnings, chart, format_axis, plain
 from workbench.render.profiling.charts import BOUND_COLOURS, bound_legend, set_title
 from workbench.support import counted, format_bytes, format_figure
 from workbench.timing import Ceilings
@@ -28,14 +28,14 @@ class _Dot(NamedTuple):
 def roofline(profile: Profile) -> Figure:
     """Kernels without arithmetic have no place on it, so they get a panel of their own.
 
-    Views, and kernels whose work is unknown, are left out.
+    Views, kernels whose work is unknown, and those that ran under other ceilings are left out.
     """
     timed = sorted((k for k in profile.data.kernels if k.seconds), key=lambda k: -k.seconds)
     whole = sum(kernel.seconds for kernel in timed)
     seconds = profile.overlay().values
     computing, moving = [], []
     for kernel in timed:
-        if kernel.bytes and kernel.flops is not None:
+        if kernel.bytes and kernel.flops is not None and not kernel.is_offloaded:
             name = max(kernel.members, key=seconds.__getitem__, default=kernel.name)
             rest = kernel.seconds / whole, bound_of(kernel, profile.ceilings).kind
             if kernel.flops:
@@ -55,19 +55,29 @@ def roofline(profile: Profile) -> Figure:
         if left_out := len(timed) - len(computing) - len(moving):
             share = max(0.0, 1 - sum(dot.share for dot in (*computing, *moving)))
             remark += f" Left out: {counted(left_out, 'kernel')} ({share:.0%})."
+        if offloaded := sum(kernel.is_offloaded for kernel in timed):
+            remark += f" {offloaded:,} ran on another provider."
         figure.axes[0].set_title(remark, fontsize=8, fontweight="normal", color=MUTED)
         bound_legend(figure, (dot.bound for dot in (*computing, *moving)))
+        add_warnings(figure, profile.notes)
     return figure
 
 
 def _draw_roof(axes: Any, dots: Sequence[_Dot], ceilings: Ceilings) -> None:
     peak, bandwidth = ceilings.flops_per_second / 1e9, ceilings.bytes_per_second / 1e9
-    xs = [ceilings.ridge / 10, ceilings.ridge * 10, *(dot.x for dot in dots)]
+    others = {dtype: rate / 1e9 for dtype, rate in ceilings.by_type.items()}
+    highest = max([peak, *others.values()])
+    xs = [ceilings.ridge / 10, highest / bandwidth * 10, *(dot.x for dot in dots)]
     left, right = min(xs) / 2, max(xs) * 2
     axes.plot([left, ceilings.ridge, right], [left * bandwidth, peak, peak], color=INK, lw=1.2)
+    for dtype, top in others.items():
+        corners = [left, top / bandwidth, right], [left * bandwidth, top, top]
+        axes.plot(*corners, color=INK, lw=1, linestyle="--")
+        caption = f"{plain(dtype)} product: {format_figure(top)} GFLOP/s"
+        _caption(axes, caption, (top / bandwidth, top), "center")
     _scatter(axes, dots)
     floor = min([left * bandwidth, *(dot.y for dot in dots)]) / 4
-    axes.set(xlim=(left, right), ylim=(floor, max([peak, *(dot.y for dot in dots)]) * 4))
+    axes.set(xlim=(left, right), ylim=(floor, max([highest, *(dot.y for dot in dots)]) * 4))
     axes.set(xlabel="arithmetic intensity (FLOPs per byte)", ylabel="GFLOP/s")
     _caption(axes, f"float32 product: {format_figure(peak)} GFLOP/s", (right, peak), "right")
     middle = (left * ceilings.ridge) ** 0.5
