@@ -59,7 +59,9 @@ def _has_sound_types(proto: onnx.ModelProto) -> bool:
 
 def _disown_runtime_operators(proto: onnx.ModelProto) -> None:
     """Move them to a domain that the checker knows nothing about."""
-    for owner, body in [(proto, proto.graph), *((each, each) for each in proto.functions)]:
+    owners: list[Any] = [proto, *proto.functions]
+    for owner in owners:
+        body = proto.graph if owner is proto else owner
         opsets = {entry.domain: entry.version for entry in owner.opset_import}
         nodes = (node for graph in _graphs(body) for node in graph.node if not node.domain)
         for node in (node for node in nodes if node.op_type in _RUNTIME_OPERATORS):

@@ -62,7 +62,7 @@ class LongSequence(Sequence[Any]):
         return LongSequence([*self, item], length + 1, folds)
 
 
-Listed = list | LongSequence
+Listed = list | LongSequence  # type: ignore[type-arg]  # isinstance takes no list[Any].
 """For `isinstance`: a sequence at run time."""
 
 

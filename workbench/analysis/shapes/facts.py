@@ -124,7 +124,7 @@ class Fact:
     def bare(self) -> Fact:
         """The same without data."""
         if self.items:
-            return replace(self, items=fold(self.items, _add_bare, ()))
+            return replace(self, items=fold(self.items, _add_bare, _NO_ITEMS))
         return self if self.data is None else replace(self, data=None)
 
     @functools.cached_property
@@ -150,6 +150,7 @@ class Fact:
 
 
 NOTHING = Fact()
+_NO_ITEMS: Sequence[Fact] = ()
 
 
 def _stay_complete(so_far: bool, item: Fact) -> bool:
@@ -182,7 +183,7 @@ def from_data(data: Any, *, keep: bool = True) -> Fact:
         dtype = STRING if data.dtype == object else data.dtype
         return Fact(dtype, data.shape, data if keep and data.size <= SMALL else None)
     items = data if isinstance(data, Listed) else ()
-    return Fact(container=type_of(data), items=fold(items, _add_fact, (), keep))
+    return Fact(container=type_of(data), items=fold(items, _add_fact, _NO_ITEMS, keep))
 
 
 def from_elements(dtype: DType | None, elements: Any) -> Fact:
