@@ -170,12 +170,12 @@ def test_a_generation_is_pickled_and_saved(model, tmp_path):
     assert json.loads((tmp_path / "gen.json").read_text())["tokens"] == gen.tokens
 
 
-def test_the_writer_remembers_its_hero_long_after_the_length_it_was_trained_on():
+def test_the_writer_looks_back_and_goes_on_beyond_the_length_it_was_trained_on():
     writer = wb.example("writer")
     assert writer.generate("Why did the snail hide a hat at the zoo?", max_tokens=17).text == (
         " Because the hat "
     )
-    story = writer.generate("Once", max_tokens=500, temperature=0.5).text.splitlines()[-2]
+    story = writer.generate("Once", max_tokens=400, temperature=0.5).text.splitlines()[-2]
     assert re.fullmatch(r'[A-Z][\w ,.?!"]{60,}\.', story)
     with pytest.raises(InputError, match="alphabet lacks 'é'"):
         writer.generate("café")

@@ -77,6 +77,15 @@ def test_positions_and_the_branch_follow_the_past():
     ]
 
 
+@pytest.mark.parametrize(("past", "seen"), [(0, 3), (20, 23)])
+def test_the_analysis_of_a_merged_decoder_takes_the_branch_that_its_past_implies(past, seen):
+    model, dims = wb.load(decoders.merged()), {"batch": 1, "past": past, "new": 3}
+    report = model.analyze(dims=dims)
+    assert not report.unknowns
+    assert report.macs == 3 * 16 * (4 * 16 + 2 * seen + 23)
+    assert model.pin(dims).simplify().select("If")
+
+
 def test_any_two_lengths_of_a_decoder_give_the_third():
     model = wb.load(decoders.genai())
     report = model.analyze(dims={"batch": 1, "past": 20, "new": 1})

@@ -5,14 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from workbench.analysis import sizes
 from workbench.analysis.shapes.facts import Certainty, Fact, Gap, from_data, from_type, static_size
 from workbench.analysis.shapes.settling import Settler, is_open
 from workbench.analysis.shapes.trace import Frame, count_runs, merged_facts
 from workbench.analysis.shapes.tracer import Tracer
-from workbench.ir import Dim, Program, TensorType, Value, ValueType
+from workbench.ir import Dim, Graph, Program, Shape, TensorType, Value, ValueType
+from workbench.ir.types import static_shape
 from workbench.ops.machinery import Size
-from workbench.runtime.inputs import cache_dims, dim_name, input_shapes
+from workbench.runtime.inputs import cache_dims, dim_name, input_shapes, is_static
+from workbench.runtime.inputs.decoders import decoder_ports
 from workbench.runtime.inputs.dims import derived_dims, input_sizes, warn_of_mismatch
 from workbench.runtime.inputs.feeds import Inputs, check_feeds, shapes_of
 from workbench.runtime.inputs.formulas import Formula
@@ -113,7 +117,22 @@ def _input_facts(
             facts[value] = from_data(feeds[value])
         elif value.tensor is None or value.name in shapes:
             facts[value] = _declared_input(value, shape, named)
-    return facts, dict(named)
+    return facts | ({} if feeds else _branch_taken(graph, settled)), dict(named)
+
+
+def _branch_taken(graph: Graph, settled: Mapping[Value, Shape | None]) -> dict[Value, Fact]:
+    """A merged decoder reads its cache if the caller gives that a length other than 0.
+
+    A length that the file declares tells nothing: a pass must leave both branches usable.
+    """
+    ports = decoder_ports(graph)
+    if ports is None or ports.switch is None or ports.past_axis is None:
+        return {}
+    (cache, axis), shape = ports.past_axis, static_shape(ports.switch.type)
+    declared, past = (cache.shape or ())[axis], (settled[cache] or ())[axis]
+    if shape is None or is_static(declared) or not is_static(past):
+        return {}
+    return {ports.switch: from_data(np.full(shape, past > 0, ports.switch.dtype))}
 
 
 def _declared_input(value: Value, shape: Sequence[Dim] | None, named: _NamedSizes) -> Fact:
