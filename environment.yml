@@ -21,6 +21,7 @@ dependencies:
   - python-graphviz
   - sympy
   - threadpoolctl
+  - tokenizers
   - tqdm
   - pip
   - pip:

@@ -25,6 +25,18 @@ def run(capsys, tmp_path, monkeypatch):
     return run
 
 
+def test_generate_prints_what_a_model_writes(run):
+    text = wb.example("writer").generate("Never", max_tokens=8).text
+    status, out, _ = run("generate example:writer Never --max-tokens 8")
+    assert (status, text) == (0, " lend a ")
+    assert text in out
+    assert "to the first token" in out
+    written = json.loads(run("generate example:writer --ids 47,70,87 --max-tokens 2 --json")[1])
+    assert written["text"] == "er"
+    status, _, complaint = run("generate example:digits Never")
+    assert (status, "is no decoder" in complaint) == (2, True)
+
+
 def test_the_module_runs_as_a_command():
     printed = subprocess.check_output([sys.executable, "-m", "workbench", "--version"], text=True)
     assert printed.split() == ["workbench", wb.__version__]

@@ -8,12 +8,14 @@ from workbench.checks import Findings
 from workbench.comparison import Comparison
 from workbench.debug import Debugger, Finding
 from workbench.errors import InputError
+from workbench.generation import Generation
 from workbench.profiling import Profile
 from workbench.results import Result
 from workbench.widgets.panels.base import Panel
 from workbench.widgets.panels.checks import FindingsPanel
 from workbench.widgets.panels.comparison import ComparisonPanel
 from workbench.widgets.panels.debugger import DebuggerPanel
+from workbench.widgets.panels.generation import GenerationPanel
 from workbench.widgets.panels.profile import ProfilePanel
 from workbench.widgets.panels.report import ReportPanel
 from workbench.widgets.panels.table import TablePanel
@@ -25,6 +27,7 @@ PANELS: dict[type, Callable[[Any], Panel]] = {
     Debugger: DebuggerPanel,
     Finding: DebuggerPanel.of_finding,
     Findings: FindingsPanel,
+    Generation: GenerationPanel,
     Result: TablePanel,
 }
 
@@ -37,6 +40,6 @@ def panel_for(result: Any) -> Panel:
         if kind in PANELS:
             return PANELS[kind](result)
     raise InputError(
-        f"A view takes a profile, a comparison, a debugger, a finding or a report, "
+        f"A view takes a profile, a comparison, a debugger, a finding, a report or a generation, "
         f"not a {type(result).__name__}."
     )
