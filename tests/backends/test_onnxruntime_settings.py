@@ -82,6 +82,12 @@ def test_bad_settings_are_refused(settings, message):
         wb.OnnxRuntime(**settings)
 
 
+@pytest.mark.parametrize("tool", ["debug", "find_nan"])
+def test_a_tool_that_steps_explains_why_it_cannot_use_it(tool):
+    with pytest.raises(BackendError, match="runs a model as a whole"):
+        getattr(network(), tool)(batch(), backend=wb.OnnxRuntime(threads=1))
+
+
 def test_an_absent_provider_is_named():
     engine = wb.OnnxRuntime(providers=["QNNExecutionProvider", CPU])
     with pytest.raises(BackendError, match=f"no provider 'QNNExecutionProvider', only .*{CPU}"):

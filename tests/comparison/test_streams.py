@@ -7,6 +7,7 @@ import types
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 
@@ -196,3 +197,14 @@ def test_a_dask_cluster_shares_the_feeds_and_each_worker_loads_the_models_once()
             wb.compare(MODEL, OTHER, FEEDS, executor=client)
     assert diff.feed_count == 12
     assert_same_findings(diff, wb.compare(MODEL, OTHER, FEEDS))
+
+
+def test_a_list_of_test_data_folders_is_a_stream(tmp_path):
+    folders = [tmp_path / f"test_data_set_{number}" for number in range(2)]
+    for folder in folders:
+        folder.mkdir()
+        onnx.save_tensor(
+            onnx.numpy_helper.from_array(np.ones(2, np.float32)), folder / "input_0.pb"
+        )
+    model = wb.parse("g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    assert wb.compare(model, model, list(map(str, folders))).feed_count == 2

@@ -25,7 +25,7 @@ def _named(name: str) -> Backend:
         from workbench.backends.cupy import open_device
 
         return open_device(options, host=_named("numpy"))
-    if name == ONNXRUNTIME:
+    if name.partition("(")[0] == ONNXRUNTIME:  # Its settings follow in parentheses.
         raise BackendError(
             "ONNX Runtime runs a model as a whole, so it cannot do this. Use 'numpy' or 'cupy'."
         )

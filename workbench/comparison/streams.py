@@ -27,8 +27,14 @@ def is_stream(graph: Graph, inputs: Inputs | Iterable[Inputs]) -> bool:
     types = [value.type for value in required_inputs(graph)]
     if len(types) == 1 and isinstance(types[0], SequenceType | OptionalType):
         return _is_named(inputs[0])
-    is_file = isinstance(inputs[0], str) and inputs[0].endswith((".npz", ".npy"))
-    return is_file or isinstance(inputs[0], Mapping | os.PathLike) or _is_array(inputs[0])
+    return _is_path(inputs[0]) or isinstance(inputs[0], Mapping) or _is_array(inputs[0])
+
+
+def _is_path(item: object) -> bool:
+    """As opposed to a text that is itself an input."""
+    if isinstance(item, str):
+        return item.endswith((".npz", ".npy", ".pb")) or os.path.isdir(item)
+    return isinstance(item, os.PathLike)
 
 
 def _is_named(inputs: object) -> bool:
