@@ -29,9 +29,9 @@ def schema_versions() -> dict[str, list[int]]:
     return dict(sorted(history.items()))
 
 
-def implementation(name: str, version: int) -> tuple[str, str, str]:
+def implementation(name: str, version: int, domain: str = "") -> tuple[str, str, str]:
     """The family, way of running and cost formula of one version."""
-    operator = registry().find("", name, max(version, OLDEST_OPSET))
+    operator = registry().find(domain, name, max(version, OLDEST_OPSET))
     if operator is None:
         runs_as = "control flow" if name in CONTROL_FLOW else "function body"
         return Family.OTHER, runs_as, "that of its body, for each time that it runs"
@@ -52,6 +52,8 @@ def table() -> str:
         for version in versions:
             groups[implementation(name, version)].append(str(version))
         lines += [row([name, ", ".join(alike), *cells]) for cells, alike in groups.items()]
+    for domain, name in sorted((o.domain, o.name) for o in registry() if o.schema and not o.custom):
+        lines.append(row([f"{domain}.{name}".lstrip("."), "1", *implementation(name, 1, domain)]))
     return "\n".join(lines)
 
 

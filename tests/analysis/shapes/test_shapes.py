@@ -238,9 +238,19 @@ def test_its_stored_shape_is_assumed_but_never_called_exact():
     assert (report.shape("y"), report.certainty("y")) == ((2, 7), "assumed")
 
 
-def test_nothing_is_assumed_from_a_file_that_is_known_to_be_stale():
+def test_a_size_that_proved_stale_is_not_assumed_later():
     stored = TensorType(np.dtype("float32"), (1, 4))
     assert mystery(stored, stored).analyze(dims={"n": 2}).shape("y") is None
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("float32", ("n", 9)), ("float32", ()), ("int8", None)]
+)
+def test_one_stale_shape_does_not_discredit_the_others(dtype, shape):
+    model = mystery(TensorType(np.dtype("float32"), (2, 4)), TensorType(np.dtype(dtype), shape))
+    report = model.analyze(dims={"n": 2})
+    assert (report.shape("y"), report.certainty("y")) == ((2, 4), "assumed")
+    assert len(report.stale_shapes) == 1
 
 
 def test_real_inputs_settle_a_users_operator():

@@ -3,7 +3,7 @@ import pytest
 
 import workbench as wb
 from tests.support.contrib import assert_agrees, contrib_node, normal
-from tests.support.oracle import run_in_ort
+from tests.support.oracle import assert_same, run_in_ort
 from workbench.runtime.evaluate import attention_probabilities
 
 
@@ -51,6 +51,13 @@ def test_multi_head_attention(past, mask, attributes):
 def test_cross_attention(queries, shapes, attributes):
     inputs = [normal(2, queries, 8), *(normal(*shape, seed=i) for i, shape in enumerate(shapes))]
     assert_agrees("MultiHeadAttention", inputs, num_heads=2, **attributes)
+
+
+def test_the_scores_as_an_output():
+    inputs = [*(normal(2, 3, 8, seed=seed) for seed in range(3)), None, masks(3)["by key"]]
+    proto, feeds = contrib_node("MultiHeadAttention", inputs, num_heads=2, outputs=4)
+    proto.graph.output[3].type.tensor_type.elem_type = 1  # ONNX Runtime cannot infer it.
+    assert_same(wb.load(proto).run(feeds)["y3"], run_in_ort(proto, feeds)["y3"])
 
 
 @pytest.mark.parametrize("packed", [2, 3])

@@ -65,7 +65,8 @@ class Costs:
     """`own` leaves the work of bodies to their nodes. `whole` has each node that runs bodies."""
 
     def __init__(self, program: Program, inference: Inference) -> None:
-        self.weights, self._shares = count_weights(program)
+        running = {frame.graph for frame, runs in inference.runs.items() if runs != 0}
+        self.weights, self._shares = count_weights(program, running)
         self.gaps: dict[Gap, None] = {}
         self._works: dict[Hashable, tuple[Work, Obstacle | None]] = {}
         self._frames: dict[Frame, _Bound] = {}

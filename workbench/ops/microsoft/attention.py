@@ -107,7 +107,7 @@ def attention(
         k = after_past(xp, xp.widen(past[0]), k, "key")
         v = after_past(xp, xp.widen(past[1]), v, "value")
     scoring = _Scoring(scale, unidirectional, mask_filter_value, mask_index, attention_bias)
-    y, probabilities = _attend(xp, q, k, v, k.shape[2] - q.shape[2], scoring)
+    y, _, probabilities = _attend(xp, q, k, v, k.shape[2] - q.shape[2], scoring)
     present = xp.cast(xp.stack([k, v]), x.dtype) if output_count > 1 else None
     return xp.cast(y, x.dtype), present, probabilities
 
@@ -142,7 +142,7 @@ def multi_head_cost(node: NodeShapes) -> Cost:
     "MultiHeadAttention",
     Trait.ATTENDS,
     cost=multi_head_cost,
-    schema=OwnSchema(multi_head_shapes, outputs=3, float16=True),
+    schema=OwnSchema(multi_head_shapes, outputs=4, float16=True),
 )
 def multi_head_attention(
     xp: Namespace,
@@ -173,8 +173,8 @@ def multi_head_attention(
     past = 0 if past_key is None else past_key.shape[-2]
     k, v = after_past(xp, past_key, k, "key"), after_past(xp, past_value, v, "value")
     scoring = _Scoring(scale, unidirectional, mask_filter_value, key_padding_mask, attention_bias)
-    y, probabilities = _attend(xp, q, k, v, past, scoring)
-    return *(xp.cast(x, query.dtype) for x in (y, k, v)), probabilities
+    y, scores, probabilities = _attend(xp, q, k, v, past, scoring)
+    return *(xp.cast(x, query.dtype) for x in (y, k, v, scores)), probabilities
 
 
 def _widths(given: Ints | None, packed: Size) -> Shape:
@@ -204,8 +204,8 @@ def _unpacked(query: Array, key: Array | None, value: Array | None) -> list[Arra
 
 def _attend(
     xp: Namespace, q: Array, k: Array, v: Array, past: int, scoring: _Scoring
-) -> tuple[Array, Array]:
-    """The result with its heads merged, and the probabilities."""
+) -> tuple[Array, Array, Array]:
+    """The result with its heads merged, the masked scores, and the probabilities."""
     scores = masked(xp, scaled_scores(xp, q, k, scoring.scale or None), scoring.bias)
     batch, _, length, total = scores.shape
     if scoring.mask is not None:
@@ -218,7 +218,7 @@ def _attend(
         # The last query sees every key, even where there are more of them than of queries.
         scores = masked(xp, scores, (xp.arange(total) <= queries + past) | (queries == length - 1))
     probabilities = softmax_or_zeros(xp, scores)
-    return merge_heads(mix_values(xp, probabilities, v)), probabilities
+    return merge_heads(mix_values(xp, probabilities, v)), scores, probabilities
 
 
 def _unpadded(xp: Namespace, mask: Array, batch: int, total: int) -> Array:
