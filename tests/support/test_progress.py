@@ -18,6 +18,6 @@ def test_a_notebook_bar_names_the_button_and_does_not_stay_behind_in_red(monkeyp
     with progress.progress_bar("dot") as advance_to:
         advance_to(0.96)
         (box,) = shown
-        assert "interrupt button" in box.children[-1].value
+        assert {"interrupt", "button"} <= set(box.children[-1].value.split())
     assert box.children[1].bar_style != "danger"
     assert box.comm is None

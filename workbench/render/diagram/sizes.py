@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from workbench import analysis
+from workbench.analysis.fitting import sample_shapes
 from workbench.analysis.sizes import format_size, is_formula
 from workbench.errors import WorkbenchError
 from workbench.ir import Node, Program, Value, ValueType, required_inputs
 from workbench.results import Amount, Overlay, roll_up
-from workbench.runtime.inputs import dim_name, input_shapes, is_static, sample_shapes
+from workbench.runtime.inputs import dim_name, free_dims, input_dims, input_shapes, is_static
 from workbench.runtime.inputs.feeds import Inputs, check_feeds, shapes_of
 
 _QUICK_TO_ANALYZE = 15_000
@@ -39,13 +40,14 @@ class Sizes:
         graph = program.graph
         if inputs is not None:
             shapes = shapes_of(check_feeds(graph, inputs))
-        given, assumed = input_shapes(graph, dims, shapes), sample_shapes(graph, dims, shapes)
+        given, assumed = input_shapes(graph, dims, shapes), sample_shapes(program, dims, shapes)
         self._assumed = {v.name: assumed[v] for v in assumed if given[v] is not None}
+        derived = set(input_dims(graph)) - set(free_dims(program))
         axes: dict[str, Axis] = {}
         for value in required_inputs(graph):
             sizes = zip(_axis_names(value), given[value] or (), assumed[value], strict=False)
             for name, size, default in sizes:
-                if name and "+" not in name:
+                if name and name not in derived:
                     axes.setdefault(name, Axis(name, size if is_static(size) else None, default))
         self.axes = list(axes.values())
         self._columns: dict[str, Overlay] = {}
@@ -56,7 +58,7 @@ class Sizes:
         named = {dim_name(dim) for value in graph.inputs for dim in value.shape or ()}
         dims = {name: size for name, size in chosen.items() if name in named}
         shapes = {}
-        for value, shape in sample_shapes(graph, dims).items():
+        for value, shape in sample_shapes(self.program, dims).items():
             names = _axis_names(value)
             if any(name in chosen and name not in named for name in names):
                 shapes[value.name] = [chosen.get(n, s) for n, s in zip(names, shape, strict=True)]
