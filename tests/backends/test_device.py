@@ -1,6 +1,7 @@
 """Placement, transfers and deferred errors, on a stand-in for a GPU."""
 
 import sys
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -71,6 +72,21 @@ def test_an_index_out_of_range_is_an_error_by_the_end_of_the_run(device):
     assert model.run([0, -1], backend=device)["y"].tolist() == [2, 4]
 
 
+def test_the_check_of_an_index_can_travel_with_the_next_download(device):
+    model = wb.parse(LOOKUP)
+
+    def run(ids, then):
+        with device.one_read():
+            return then(model.run(ids, backend=device, on_device=True)["y"])
+
+    before = device.waits
+    assert run([2, 0], lambda y: device.download(y[::-1])).tolist() == [2, 4]
+    assert device.waits == before + 1
+    for then in (device.download, lambda y: None, lambda y: y[5]):
+        with pytest.raises(ExecutionError, match="Gather 'pick' got the index 3"):
+            run([0, 3], then)
+
+
 def test_the_debugger_rests_before_an_index_out_of_range(device):
     dbg = wb.parse(LOOKUP).debug([5], backend=device)
     with pytest.raises(ExecutionError, match="index 5"):
@@ -101,6 +117,61 @@ def test_a_dtype_that_the_device_lacks_runs_on_the_host(device):
 
 def test_a_loop_runs_on_the_device(device):
     assert_same(wb.example("loop").run([4, 9], backend=device)["root"], np.float32([2, 3]))
+
+
+@pytest.mark.parametrize(
+    "condition", ["Identity(going)", "Identity(yes)", "Identity(always)", "Less(i, n)"]
+)
+def test_a_counted_loop_waits_only_for_its_result(condition, device):
+    model = wb.parse(f"""g (int64 n, float[2] x) => (float[2] y) {{
+        yes = Constant<value = bool {{1}}>()
+        always = Constant<value = bool {{1}}>()
+        y = Loop<body = body (int64 i, bool going, float[2] v) => (bool more, float[2] twice) {{
+            more = {condition}
+            twice = Add(v, v)
+        }}>(n, yes, x)
+    }}""")
+    before = device.waits
+    assert model.run({"n": 10, "x": [1, 3]}, backend=device)["y"].tolist() == [1024, 3072]
+    assert device.waits == before + 1
+
+
+def test_a_length_that_comes_of_a_mask_is_worked_out_on_the_host(device):
+    model = wb.parse("""g (int64[N] mask, float[M] x) => (y) <int64[1] zero = {0}> {
+        length = ReduceSum(mask)
+        y = Slice(x, zero, length)
+    }""")
+    before = device.waits
+    assert model.run({"mask": [1, 1, 0], "x": [5, 6, 7]}, backend=device)["y"].tolist() == [5, 6]
+    assert device.waits == before + 1
+
+
+@pytest.mark.parametrize("op_type", ["Div", "Mod"])
+def test_an_integer_divided_by_zero_is_an_error_that_costs_no_wait_midway(op_type, device):
+    model = wb.parse(f"g (int64[N] a, int64[N] b) => (y) {{ [cut] y = {op_type}(a, b) }}")
+    bad = {"a": [7, 7], "b": [2, 0]}
+    for attempt in (model.run, lambda *x, **where: model.debug(*x, **where).step()):
+        with pytest.raises(ExecutionError, match=f"{op_type} 'cut'.* divides an integer by zero"):
+            attempt(bad, backend=device)
+    before, seen = device.waits, []
+    execution = start(model.program, {"a": [7], "b": [4]}, backend=device)
+    execution.advance(observe=lambda *step: seen.append(device.waits))
+    assert seen == [before]
+
+
+def test_a_constant_square_is_a_product_on_a_device_too(device):
+    device.xp.power = None
+    model = wb.parse("g (float[N] x) => (y) <float two = {2}> { y = Pow(x, two) }")
+    before = device.waits
+    assert model.run([3, -4], backend=device)["y"].tolist() == [9, 16]
+    assert device.waits == before + 1
+
+
+def test_a_large_weight_leaves_no_float32_copy_on_the_device(device):
+    weight = device.upload(np.ones((512, 512), np.float16))
+    device.xp.mark_constant(weight)
+    wide = weakref.ref(device.xp.widen(weight))
+    assert wide() is None
 
 
 def double(xp, x):
@@ -167,6 +238,7 @@ def broken_cupy(driver=12_040, devices=1):
         (broken_cupy(driver=0), 0, "no NVIDIA driver"),
         (broken_cupy(devices=CudaError(35)), 0, r"driver supports CUDA 12\.4.*cupy-cuda12x"),
         (broken_cupy(devices=CudaError(100)), 0, "finds no GPU"),
+        (broken_cupy(devices=CudaError(3)), 0, "forked.*spawn"),
         (broken_cupy(devices=2), 2, "no GPU 2.* 0 to 1"),
         (broken_cupy(driver=13_000), 0, r"CUDA libraries \(libcublas.*cupy-cuda13x\[ctk\]"),
     ],

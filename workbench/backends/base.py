@@ -71,6 +71,10 @@ class Backend:
         """
         return np.errstate(all="ignore")
 
+    def one_read(self) -> AbstractContextManager[Any]:
+        """As `running`, but the deferred errors of runs in here come with the next `download`."""
+        return self.running()
+
     def guard(self, call: Callable[..., Any], subject: str) -> Callable[..., Any]:
         """Wrap a node's call so that an error that is found later can name `subject`."""
         return call

@@ -36,11 +36,21 @@ class _Check(NamedTuple):
     judge: Callable[..., None]
 
 
+def _judge(checks: Sequence[_Check], figures: HostArray) -> None:
+    numbers = iter(figures.tolist())
+    for check in checks:
+        try:
+            check.judge(*itertools.islice(numbers, len(check.figures)))
+        except KernelError as error:
+            raise ExecutionError(f"{check.subject} {error}.") from None
+
+
 class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.subject = ""  # the node whose kernel is running
         self.defers = False
         self.pending: list[_Check] = []
+        self.held: list[_Check] | None = None  # of runs that have ended, within `one_read`
 
 
 class DeviceNamespace(Namespace):
@@ -96,15 +106,19 @@ class DeviceNamespace(Namespace):
 
     def raise_deferred(self) -> None:
         checks, self.state.pending = self.state.pending, []
-        if not checks:
-            return
-        figures = [self.cast(figure, np.int64) for check in checks for figure in check.figures]
-        numbers = iter(self.to_host(self.stack(figures)).tolist())
-        for check in checks:
-            try:
-                check.judge(*itertools.islice(numbers, len(check.figures)))
-            except KernelError as error:
-                raise ExecutionError(f"{check.subject} {error}.") from None
+        if checks:
+            _judge(checks, self.to_host(self._figures_of(checks)))
+
+    def to_host_checking(self, x: Array, checks: Sequence[_Check]) -> HostArray:
+        """`to_host`, with the figures of `checks` in the same copy."""
+        parts = self._figures_of(checks), self.ascontiguousarray(x).reshape(-1)
+        both = self.to_host(self.concatenate([part.view(np.uint8) for part in parts]))
+        figures, data = np.split(both, [parts[0].nbytes])
+        _judge(checks, figures.view(np.int64))
+        return data.view(x.dtype).reshape(x.shape)
+
+    def _figures_of(self, checks: Sequence[_Check]) -> Array:
+        return self.stack([self.cast(x, np.int64) for check in checks for x in check.figures])
 
     def scatter(self, target: Array, index: Any, updates: Array, reduction: str = "none") -> None:
         if reduction != "none" and (reduction != "add" or target.dtype.char not in "fd"):
@@ -159,24 +173,42 @@ class DeviceBackend(Backend):
             return [self.download(item) for item in data]
         if not isinstance(data, self.array_type):
             return data
-        array = self.xp.to_host(data)
+        state = self.xp.state
+        if state.held and data.size and not state.defers:
+            checks, state.held = state.held, []
+            array = self.xp.to_host_checking(data, checks)
+        else:
+            array = self.xp.to_host(data)
         self.transferred_bytes += array.nbytes
         return array
 
     @contextmanager
     def running(self, *, defer_errors: bool = False) -> Iterator[None]:
         state = self.xp.state
-        outer = state.defers, state.pending
+        was_deferring, outer = state.defers, state.pending
         state.defers, state.pending = defer_errors, []
         try:
             with super().running():
                 yield
+            if state.held is not None and not was_deferring:
+                state.held += state.pending
+                state.pending = []
         finally:
             try:
                 # Also after a failure, whose true cause may be a bad index or divisor before it.
                 self.xp.raise_deferred()
             finally:
-                state.defers, state.pending = outer
+                state.defers, state.pending = was_deferring, outer
+
+    @contextmanager
+    def one_read(self) -> Iterator[None]:
+        state = self.xp.state
+        with self.running():
+            outer, state.held = state.held, []
+            try:
+                yield
+            finally:
+                state.pending, state.held = state.held, outer  # what no download has read
 
     def guard(self, call: Callable[..., Any], subject: str) -> Callable[..., Any]:
         state = self.xp.state
