@@ -1,9 +1,10 @@
-"""The explorer: its first picture, opening a layer, and a large graph without names.
+"""The view: its first picture, opening a layer, switching a colour, and a graph without names.
 
 Usage: python benchmarks/explorer.py MODELS_FOLDER
 
 Each first picture is timed in a new process, so it pays for every import and for starting Graphviz.
-The times end when the picture has been sent to the browser.
+Layers are opened and colours switched in a view that holds a profile. The times end when the
+picture has been sent to the browser.
 """
 
 import multiprocessing
@@ -12,7 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from real_models import NAMES
+from real_models import NAMES, standard_inputs
 
 import workbench as wb
 from workbench.structure import layers
@@ -34,23 +35,32 @@ def nameless(count: int) -> wb.Model:
     return wb.Model(graph)
 
 
-def measure(path: Path | None) -> tuple[float, float]:
-    """Seconds to the first picture, and the most that opening one of the largest layers takes."""
+def measure(path: Path | None) -> tuple[float, float, float]:
+    """Seconds to the first picture, and the most to open a large layer and to switch a colour."""
     model = wb.load(path) if path else nameless(50_000)
     start = time.perf_counter()
     explorer = model.show()
     first = time.perf_counter() - start
     tried = LAYERS_TRIED if path else 2
     largest = sorted(layers(model.program), key=lambda layer: -len(layer.nodes))[:tried]
-    slowest = 0.0
+    slowest = slowest_color = 0.0
+    colors = ["flops", "parameters", "memory", "family"]
+    if path:
+        colors.insert(0, model.profile(standard_inputs(path.stem), budget=0))
     for layer in filter(lambda layer: layer.nodes, largest):
         explorer = model.show()
+        if path:
+            explorer.add(colors[0])
         start = time.perf_counter()
         explorer.selected = layer.nodes[-1]  # This opens every layer around the node.
         slowest = max(slowest, time.perf_counter() - start)
+        for color in colors[1:] + colors[:1]:
+            start = time.perf_counter()
+            explorer.color = color
+            slowest_color = max(slowest_color, time.perf_counter() - start)
         if explorer.error:
             raise RuntimeError(explorer.error)
-    return first, slowest
+    return first, slowest, slowest_color
 
 
 def main(folder: Path) -> None:
@@ -58,12 +68,14 @@ def main(folder: Path) -> None:
         *((name, folder / f"{name}.onnx", 4 if name == "piper" else 2) for name in NAMES),
         ("50,000 nameless nodes", None, 10),
     ]
-    print(f"{'Model':<22}{'First picture':>14}{'Target':>8}{'Opening a layer':>18}{'Target':>8}")
+    headings = f"{'First picture':>14}{'Target':>8}{'Opening a layer':>18}{'A colour':>12}"
+    print(f"{'Model':<22}{headings}{'Target':>8}")
     for name, path, target in cases:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            first, opening = pool.apply(measure, [path])
+            first, opening, painting = pool.apply(measure, [path])
         limit = "0.5 s" if path else ""
-        print(f"{name:<22}{first:>12.2f} s{target:>6} s{opening:>16.2f} s{limit:>8}")
+        changes = f"{opening:>16.2f} s{painting:>10.2f} s{limit:>8}"
+        print(f"{name:<22}{first:>12.2f} s{target:>6} s{changes}")
 
 
 if __name__ == "__main__":

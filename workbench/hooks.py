@@ -17,8 +17,6 @@ if TYPE_CHECKING:  # For annotations, such as `hooks.Figure`.
     from workbench.widgets.timings import TimingsChart
     from workbench.widgets.view import View
 
-    DebuggerView = View
-
 
 def selection() -> ModuleType:
     """The grammar of names, which knows layers where the IR does not."""

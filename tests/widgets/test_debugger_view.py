@@ -1,12 +1,14 @@
 """The Python side of the debugger's panel."""
 
 import gc
+import threading
 import weakref
 
 import numpy as np
 import pytest
 
 import workbench as wb
+from tests.runtime.test_long_sequences import X, appending
 from tests.support.browser import ask, words
 from tests.support.pictures import Drawn, stack
 from workbench.errors import ExecutionError
@@ -224,6 +226,22 @@ def test_a_loop_shows_its_iteration_and_what_it_carries():
     debugger.step()
     assert view._front.transport.state["place"] == "after iteration 3 of loop"
     assert carried() == [[["16"]]]
+
+
+def test_a_long_sequence_is_shown():
+    debugger = appending().debug(X)
+    debugger.run_to("loop[80]/append")
+    view = debugger.show()
+    assert "80 items" in debugger._repr_html_()
+    assert (view.error, view._front.inspector._content["cards"][0]["text"]) == ("", "81 items")
+
+
+def test_a_move_does_not_wait_for_a_click_that_waits_for_it(view):
+    with view._lock:
+        mover = threading.Thread(target=view.debugger.step)
+        mover.start()
+        mover.join(30)
+        assert not mover.is_alive()
 
 
 def test_the_sliders_thumb_never_moves_back_in_a_loop():

@@ -61,6 +61,12 @@ class TestOneView:
         titles = [title for _, title in view._controls["colors"]]
         assert titles[4:] == ["Time on numpy", "Local error", "Inherited error", "Total error"]
 
+    def test_an_overlay_of_a_result_in_the_view_is_its_entry_in_the_menu(self):
+        diff = wb.compare(network(), scaled(network(), w1=1.01), batch())
+        view = diff.show()
+        view.color = diff.overlay("total")
+        assert (view._controls["color"], len(view._controls["colors"])) == ("Total error", 7)
+
     def test_a_result_of_a_related_model_is_joined_by_key(self):
         text = "g (float[2] x) => (float[2] y) {{ [{}] a = Neg(x)  [{}] y = Exp(a) }}"
         first, second = wb.parse(text.format("p", "q")), wb.parse(text.format("q", "p"))

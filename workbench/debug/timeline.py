@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from workbench.debug.checkpoints import Checkpoints
+from workbench.debug.checkpoints import Checkpoints, as_lists
 from workbench.debug.journal import Journal
 from workbench.debug.subject import Subject
 from workbench.errors import ExecutionError
@@ -179,7 +179,8 @@ class Timeline:
             outputs, failure = _Cursor(execution).advance(), None
         except ExecutionError as error:
             outputs, failure = None, error.reason
-        return Operation(step, path, opset, attributes, inputs, outputs, failure)
+        outputs = outputs and as_lists(outputs)
+        return Operation(step, path, opset, attributes, as_lists(inputs), outputs, failure)
 
     def _current(self) -> _Cursor:
         with self.lock:

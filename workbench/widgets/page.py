@@ -81,6 +81,7 @@ class _Recorder:
             if isinstance(widget, Picker)
         }
         self._outside: dict[str, str] = {}
+        self._painters = {key: self._painter(color) for key, (_, color) in view._colors().items()}
 
     def record(self) -> dict[str, Any]:
         view, picture, chosen = self._view, self._picture, self._chosen
@@ -95,7 +96,8 @@ class _Recorder:
             "scenes": self._scenes([part for part in parts if part.children or not part.parent]),
             "headings": {tab: panel.heading() for panel, tab in tabs.titles(self._panels).items()},
             "painters": {key: self._tab_of(color) for key, (_, color) in view._colors().items()},
-            "remarks": view._remarks(self._panels),
+            "remarks": view._remarks(self._panels) + view._sizes_note(),
+            "axes": {key: states.axes_state(each) for key, each in self._painters.items()},
             "hits": [self._hit(hit) for hit in search.all_hits(picture.program)],
             "picks": {
                 picker.model_id: [self._pick(panel, name) for name in picker.names]
@@ -115,23 +117,24 @@ class _Recorder:
         painter = self._view._owner_of(color)
         return tabs.titles(self._panels).get(painter) if painter else None
 
+    def _painter(self, color: object) -> Picture:
+        """A picture in that colour, at the sizes that its figures belong to."""
+        painter, owner = copy.copy(self._picture), self._view._owner_of(color)
+        if owner is not None:
+            painter.resize(self._view._sizing.drawn_for(owner.shapes))
+        painter.paint_by(color)
+        return painter
+
     def _scenes(self, groups: list[Part]) -> dict[str, dict[str, Any]]:
         """By group and colour. 'home' is the picture as the view has it now."""
-        view, painters, drawers = self._view, {}, {}
-        for key, (_, color) in view._colors().items():
-            owner = view._owner_of(color)
-            sizes = view._sizing.drawn_for(owner.shapes) if owner else self._picture.sizes
-            painters[key] = painter = copy.copy(self._picture)
-            painter.resize(sizes)
-            painter.paint_by(color)
-            drawers.setdefault(sizes, copy.copy(painter))
+        drawers = {painter.sizes: copy.copy(painter) for painter in self._painters.values()}
         scenes = {}
         for group in [None, *groups]:
             for drawer in drawers.values() if group else ():
                 drawer.focus, drawer.opened = group if group and group.parent else None, set()
             scenes[group.id if group else "home"] = {
                 key: states.scene_state(drawers[painter.sizes], self._chosen, painter)
-                for key, painter in painters.items()
+                for key, painter in self._painters.items()
             }
         return scenes
 

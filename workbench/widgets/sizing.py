@@ -8,7 +8,7 @@ from workbench.errors import InputError
 from workbench.ir import required_inputs
 from workbench.ir.types import static_shape
 from workbench.render.diagram.sizes import Sizes
-from workbench.runtime.inputs import Inputs, check_feeds, input_dims, shapes_of
+from workbench.runtime.inputs import Inputs, input_dims
 from workbench.support import short_name
 
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
@@ -70,10 +70,8 @@ class Sizing:
         graph, axes = self.chosen.program.graph, self.chosen.axes
         named = input_dims(graph)
         dims = {a.name: a.size for a in axes if a.size is not None and a.name in named}
-        shapes = None
-        if any(axis.size is not None and axis.name not in named for axis in axes):
-            known = {v.name: static_shape(self.chosen.type_of(v)) for v in required_inputs(graph)}
-            shapes = {name: shape for name, shape in known.items() if shape is not None}
+        is_unnamed = any(axis.size is not None and axis.name not in named for axis in axes)
+        shapes = shapes_in(self.chosen) if is_unnamed else None
         self.use(self._sampler(dims, shapes=shapes))
         self.are_samples = True
 
@@ -87,7 +85,7 @@ class Sizing:
 
     def drawn_for(self, shapes: Shapes | None) -> Sizes:
         """The sizes to draw beside figures that were measured on inputs of these shapes."""
-        if not shapes or (self.is_at_inputs and same_shapes(shapes, self._input_shapes())):
+        if not shapes or (self.is_at_inputs and same_shapes(shapes, shapes_in(self.chosen))):
             return self.chosen
         if self._measured is None or self._measured[0] != shapes:
             try:
@@ -106,8 +104,12 @@ class Sizing:
             self.chosen = self._of_inputs = Sizes(self.chosen.program)
             self.inputs, self.are_samples = None, False
 
-    def _input_shapes(self) -> Shapes:
-        return shapes_of(check_feeds(self.chosen.program.graph, self.inputs))
+
+def shapes_in(sizes: Sizes) -> Shapes:
+    """Those of the inputs whose every size is given."""
+    inputs = required_inputs(sizes.program.graph)
+    shapes = {value.name: static_shape(sizes.type_of(value)) for value in inputs}
+    return {name: shape for name, shape in shapes.items() if shape is not None}
 
 
 def same_shapes(first: Shapes | None, second: Shapes | None) -> bool:

@@ -10,6 +10,8 @@ from workbench.render.diagram.selection import Selection
 from workbench.render.picture import Picture
 from workbench.support import printable
 
+_MOST_AXES = 8
+
 
 def scene_state(
     picture: Picture, chosen: Selection, painter: Picture | None = None
@@ -26,6 +28,11 @@ def scene_state(
         "legend": paint.legend._asdict(),
         "notes": drawing.notes,
     }
+
+
+def axes_state(picture: Picture) -> list[list[Any]]:
+    axes = picture.sizes.axes[:_MOST_AXES]
+    return [[printable(axis.name, 24), axis.size, axis.default] for axis in axes]
 
 
 def details_html(picture: Picture, chosen: Selection, reads_all: bool = False) -> str:

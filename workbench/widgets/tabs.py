@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.ir import Node, Value
-from workbench.ir.types import static_shape
 from workbench.render.diagram.selection import Selection
 from workbench.render.picture import Picture
 from workbench.structure import Layer
 from workbench.widgets.base import Widget
 from workbench.widgets.panels.base import Choice, Panel
-from workbench.widgets.sizing import same_shapes
+from workbench.widgets.sizing import same_shapes, shapes_in
 
 DETAILS = "Details"
 
@@ -81,8 +80,7 @@ def answers(
 
     A figure for other sizes than those in the picture stays inside its tab.
     """
-    types = {value.name: picture.sizes.type_of(value) for value in picture.program.graph.inputs}
-    drawn = {name: shape for name, type in types.items() if (shape := static_shape(type))}
+    drawn = shapes_in(picture.sizes)
     found = {}
     for panel, title in titles(panels).items():
         choice = choice_of(panel)

@@ -12,16 +12,14 @@ from workbench.ir import Program
 from workbench.profiling import profile
 from workbench.render import html
 from workbench.render.diagram.selection import Target
-from workbench.results import PathLike, Result
+from workbench.results import Overlay, PathLike, Result
 from workbench.support import printable
-from workbench.widgets import page, tabs
+from workbench.widgets import page, states, tabs
 from workbench.widgets.base import RUN_AGAIN, find_request, request, script, stylesheet
 from workbench.widgets.explorer import Explorer
 from workbench.widgets.panels import PANELS, panel_for
 from workbench.widgets.panels.base import Choice, Panel, Picker
 from workbench.widgets.sizing import Sampler, Sizing, same_shapes
-
-_MOST_AXES = 8
 
 
 def show(result: Any, **options: Any) -> "View":
@@ -130,6 +128,7 @@ class View(Explorer):
         for result in results:
             panel = self._panel_of(result) or panel_for(result)
             with self._changing():
+                self._remark = ""
                 if panel not in self._panels:
                     self._take(panel)
                 if panel.title:
@@ -139,7 +138,7 @@ class View(Explorer):
         return self
 
     def remark(self, text: str) -> None:
-        """Show a sentence over the graph."""
+        """Show a sentence over the graph, until a result is added."""
         with self._changing():
             self._remark = printable(text)
 
@@ -237,11 +236,20 @@ class View(Explorer):
     def _paint_by(self, color: Any) -> None:
         if isinstance(color, Result) and self._panel_of(color) is None:
             self._take(panel_for(color))
-        super()._paint_by(color)
+        super()._paint_by(self._on_the_menu(color))
         painter = self._painter()
         if painter and self._front and not same_shapes(painter.shapes, self._front.shapes):
             self._bring(painter)
         self._fit_sizes()
+
+    def _on_the_menu(self, color: Any) -> Any:
+        """An overlay that a result has made again is still that result's."""
+        for panel in self._panels if isinstance(color, Overlay) else ():
+            own = panel.colors.get(color.title)
+            overlay = own.overlay() if isinstance(own, Result) else own
+            if overlay is not None and overlay.values == color.values:
+                return own
+        return color
 
     def _start_again(self) -> None:
         self._sizing.refresh()
@@ -339,8 +347,10 @@ class View(Explorer):
     @request
     def _find_nan(self) -> None:
         finding = find_nan(self._picture.program, self._inputs())
-        self.remark("" if finding else "No NaN, infinity or overflow spoils the outputs.")
-        self.add(*filter(None, [finding]))
+        if finding is None:
+            self.remark("No NaN, infinity or overflow spoils the outputs.")
+        else:
+            self.add(finding)
 
     def _inputs(self) -> Any:
         """Those of the result in sight, or else the view's own, or else those of any result."""
@@ -366,9 +376,11 @@ class View(Explorer):
 
     def _controls_state(self) -> dict[str, Any]:
         headings = [panel.heading() for panel in self._leading()]
-        axes = self._picture.sizes.axes[:_MOST_AXES]
+        if self._painter() is None:
+            notes = getattr(self._picture.color, "notes", ())
+            headings += [html.note(note, warning=True) for note in notes]
         return super()._controls_state() | {
-            "axes": [[printable(axis.name, 24), axis.size, axis.default] for axis in axes],
+            "axes": states.axes_state(self._picture),
             "areSizesFixed": self._measured() is not None,
             "hasInputs": self._inputs() is not None,
             "canSample": self._sizing.can_sample,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from workbench import hooks
 from workbench.debug.debugger import Debugger
@@ -37,10 +38,9 @@ class Finding:
         debugger.goto(self.position)
         return debugger
 
-    def show(self, *, height: int = 560) -> hooks.DebuggerView:
-        """The debugger's live widget, at this step."""
-        view = self.debug().show(height=height)
-        view.remark(str(self))
+    def show(self, **options: Any) -> hooks.View:
+        """The live view, with the debugger at this step. It takes the options of `Model.show`."""
+        view: hooks.View = hooks.widgets("view").show(self, **options)
         return view
 
     def __str__(self) -> str:

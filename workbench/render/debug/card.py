@@ -4,6 +4,7 @@ import itertools
 from typing import Any, TypeAlias
 
 from workbench.debug import Debugger, Finding
+from workbench.debug.checkpoints import as_lists
 from workbench.debug.timeline import Operation, Timeline
 from workbench.debug.values import find_instance, read_instance
 from workbench.errors import listing
@@ -117,7 +118,7 @@ def memory_text(timeline: Timeline) -> str:
 def _named(role: str, values: Any, data: Any) -> Tensors:
     named = [
         ("weight" if value.is_constant else role, value.name, item)
-        for value, item in zip(values, data, strict=False)
+        for value, item in zip(values, as_lists(data), strict=False)
         if value is not None
     ]
     return named[:_MOST_TENSORS]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from workbench.debug import Debugger
+from workbench.debug.checkpoints import as_lists
 from workbench.debug.timeline import Operation, Timeline
 from workbench.debug.values import find_instance, read_instance
 from workbench.errors import UnknownNameError
@@ -110,7 +111,8 @@ def _read(timeline: Timeline, role: str, values: Iterable[Value]) -> Tensors:
         except UnknownNameError:
             continue
         shown = "assigned" if timeline.assignment_to(*instance) else role
-        tensors.append((shown, value.name, read_instance(timeline, instance)))
+        (data,) = as_lists([read_instance(timeline, instance)])
+        tensors.append((shown, value.name, data))
     return tensors
 
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self
 
 from IPython.core.getipython import get_ipython
@@ -19,6 +19,7 @@ from workbench.render.debug import sights
 from workbench.render.debug.card import Tensors, debugger_html, tensors_of
 from workbench.runtime.inputs import shapes_of
 from workbench.structure import Item, names_in
+from workbench.structure.selection import Names
 from workbench.widgets.base import request
 from workbench.widgets.panels.base import Choice, Panel
 from workbench.widgets.panels.transport import Transport
@@ -103,7 +104,7 @@ class DebuggerPanel(Panel):
     def _acting(self) -> Iterator[Debugger]:
         """Do what the browser asks, then show the result once."""
         debugger = self.debugger
-        with debugger.timeline.lock:
+        with self.view._lock, debugger.timeline.lock:
             self._is_acting = True
             try:
                 with contextlib.suppress(ExecutionError):  # The inspector shows it at its node.
@@ -149,9 +150,14 @@ class DebuggerPanel(Panel):
         if self._is_acting or not self._is_in_front:
             return
         shell = get_ipython()
-        if shell is None or time.monotonic() >= self._quiet_until:
-            self._refresh()
-        elif not self._is_stale:
+        is_due = shell is None or time.monotonic() >= self._quiet_until
+        # A move holds the timeline's lock, for which a click on another thread may be waiting.
+        if is_due and self.view._lock.acquire(blocking=False):
+            try:
+                self._refresh()
+            finally:
+                self.view._lock.release()
+        elif shell is not None and not self._is_stale:
             self._is_stale = True
             shell.events.register("post_execute", self._catch_up)
 
@@ -165,7 +171,7 @@ class DebuggerPanel(Panel):
         if not self._is_in_front:
             return
         started, debugger = time.monotonic(), self.debugger
-        with debugger.timeline.lock, self.view._showing_errors():
+        with self.view._lock, debugger.timeline.lock, self.view._showing_errors():
             if self._place != debugger.position:
                 self._choice, self._place = None, debugger.position
             self.transport.show(debugger, self.view._choice(self))
@@ -179,8 +185,8 @@ class DebuggerPanel(Panel):
         labels = timeline.subject.program.labels()
         twins = self.twins(self.view._picture.program).nodes
 
-        def shown(nodes: Any) -> list[Node]:
-            return [twins[labels[node]] for node in nodes if labels.get(node) in twins]
+        def shown(nodes: Iterable[Node | None]) -> list[Node]:
+            return [twins[labels[node]] for node in nodes if node and labels[node] in twins]
 
         frames, step = execution.frames, execution.next_step
         ahead = {item.node for frame in frames for item in frame.plan.steps[frame.position :]}
@@ -222,5 +228,5 @@ class DebuggerPanel(Panel):
         return [node for node in names.in_running_order if names.labels[node] in chosen]
 
     @property
-    def _names(self) -> Any:
+    def _names(self) -> Names:
         return names_in(self.debugger.timeline.subject.program)

@@ -233,6 +233,7 @@ class SavedView {
         ...this.root.get("_controls"),
         color: this.#color,
         heading,
+        axes: this.#content.axes[this.#color],
         isSaved: true,
         areSizesFixed: true,
       },

@@ -169,7 +169,7 @@ class Stage {
         h("span", {}, h("i", { style: `background: ${color}` }), name),
       ),
       ...(scale.length ? [h("span", {}, `${title}:`), h("span", {}, low, ramp, high)] : []),
-      ...(unknown ? [h("span", {}, h("i", { class: "wb-hatched" }), "unknown")] : []),
+      ...(unknown ? [h("span", {}, h("i", { class: "wb-hatched" }), unknown)] : []),
     );
   }
 
