@@ -95,6 +95,11 @@ class _Recorder:
             },
             "scenes": self._scenes([part for part in parts if part.children or not part.parent]),
             "headings": {tab: panel.heading() for panel, tab in tabs.titles(self._panels).items()},
+            "stills": {
+                tab: panel.still()
+                for panel, tab in tabs.titles(self._panels).items()
+                if panel not in self._pickers.values()
+            },
             "painters": {key: self._tab_of(color) for key, (_, color) in view._colors().items()},
             "remarks": view._remarks(self._panels) + view._sizes_note(),
             "axes": {key: states.axes_state(each) for key, each in self._painters.items()},
@@ -176,9 +181,6 @@ class _Recorder:
     def _selection(self, choice_of: Any) -> dict[str, Any]:
         choices = {panel: choice_of(panel) for panel in self._panels}
         answers = tabs.answers(self._panels, choices.__getitem__, self._picture)
-        if self._chosen.target is None:
-            for panel, tab in tabs.titles(self._panels).items():
-                answers[tab][1] = answers[tab][1] or panel.still()
         return {
             "details": states.details_html(self._picture, self._chosen),
             "answers": answers,

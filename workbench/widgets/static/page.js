@@ -221,10 +221,9 @@ class SavedView {
     const trail = this.#lineage(id ?? scene.focus).filter((part) => part in scenes);
     const leading = new Set([this.#parts.front, painters[this.#color]]);
     const heading = [...leading].map((tab) => headings[tab] ?? "").join("") + remarks;
-    const general = selections[0].answers;
     const words = Object.entries(answers).map(([tab, [figure, text]]) => [
       tab,
-      [figure, text || general[tab][1]],
+      [figure, text || this.#content.stills[tab]],
     ]);
     this.root.update({
       _scene: scene,
