@@ -36,6 +36,13 @@ def test_binary(op_type, other, dtype):
     assert_agrees(op_type, [*a, *b, *grid(0.0713, dtype)])
 
 
+def test_a_sum_that_is_all_ties():
+    """The quantizer writes this for the erf + 1 of a Gelu."""
+    erf = [np.uint8(range(256)), *grid(2 / 255, "uint8", 128)]
+    one = [np.array(255, "uint8"), *grid(1 / 255, "uint8", 0)]
+    assert_agrees("QLinearAdd", [*erf, *one, *grid(2 / 255, "uint8", 0)])
+
+
 def test_a_zero_point_that_is_left_out_is_zero():
     inputs = [
         np.int8([10, -100]),

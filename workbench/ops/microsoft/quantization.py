@@ -54,27 +54,49 @@ def binary_shapes(node: NodeTypes) -> list[Shape]:
     return [node.like("Add", node.shape(), node.shape(3))]
 
 
-def _binary(name: str, ufunc: str) -> None:
-    @op(name, cost=requantizing(2, 1), family=Family.BINARY, schema=OwnSchema(binary_shapes))
-    def kernel(
-        xp: Namespace,
-        a: Array,
-        a_scale: Array,
-        a_zero_point: Array | None,
-        b: Array,
-        b_scale: Array,
-        b_zero_point: Array | None,
-        c_scale: Array,
-        c_zero_point: Array | None = None,
-    ) -> Array:
-        require_one_dtype(a, b)
-        xp.require_memory(broadcast_shape(a, b), np.dtype(np.float32))
-        operands = _real(xp, a, a_scale, a_zero_point), _real(xp, b, b_scale, b_zero_point)
-        return _quantized(xp, getattr(xp, ufunc)(*operands), c_scale, c_zero_point, a)
+_BINARY = OwnSchema(binary_shapes)
 
 
-_binary("QLinearAdd", "add")
-_binary("QLinearMul", "multiply")
+@op("QLinearAdd", cost=requantizing(2, 1), family=Family.BINARY, schema=_BINARY)
+def qlinear_add(
+    xp: Namespace,
+    a: Array,
+    a_scale: Array,
+    a_zero_point: Array | None,
+    b: Array,
+    b_scale: Array,
+    b_zero_point: Array | None,
+    c_scale: Array,
+    c_zero_point: Array | None = None,
+) -> Array:
+    _require_operands(xp, a, b)
+    # In ONNX Runtime's order of operations. Where one scale is half the other, as in the erf + 1
+    # of a Gelu, half of all sums are ties, and another order rounds them another way.
+    a_ratio, b_ratio = (as_scalar(scale / c_scale, "scale") for scale in (a_scale, b_scale))
+    a_zero, b_zero, c_zero = (
+        np.float32(0) if point is None else xp.cast(as_scalar(point, "zero point"), np.float32)
+        for point in (a_zero_point, b_zero_point, c_zero_point)
+    )
+    offset = c_zero - (a_ratio * a_zero + b_ratio * b_zero)
+    y = xp.cast(a, np.float32) * a_ratio + (xp.cast(b, np.float32) * b_ratio + offset)
+    return quantization.round_and_saturate(xp, y, None, a.dtype)
+
+
+@op("QLinearMul", cost=requantizing(2, 1), family=Family.BINARY, schema=_BINARY)
+def qlinear_mul(
+    xp: Namespace,
+    a: Array,
+    a_scale: Array,
+    a_zero_point: Array | None,
+    b: Array,
+    b_scale: Array,
+    b_zero_point: Array | None,
+    c_scale: Array,
+    c_zero_point: Array | None = None,
+) -> Array:
+    _require_operands(xp, a, b)
+    y = _real(xp, a, a_scale, a_zero_point) * _real(xp, b, b_scale, b_zero_point)
+    return _quantized(xp, y, c_scale, c_zero_point, a)
 
 
 @op("QLinearLeakyRelu", cost=requantizing(1, 2), schema=_SAME)
@@ -222,9 +244,14 @@ def qlinear_where(
     z_scale: Array,
     z_zero_point: Array,
 ) -> Array:
-    xp.require_memory(broadcast_shape(condition, x, y), np.dtype(np.float32))
+    _require_operands(xp, x, y)
     choices = _real(xp, x, x_scale, x_zero_point), _real(xp, y, y_scale, y_zero_point)
     return _quantized(xp, xp.where(condition, *choices), z_scale, z_zero_point, x)
+
+
+def _require_operands(xp: Namespace, a: Array, b: Array) -> None:
+    require_one_dtype(a, b)
+    xp.require_memory(broadcast_shape(a, b), np.dtype(np.float32))
 
 
 def _real(xp: Namespace, x: Array, scale: Array, zero_point: Array | None) -> Array:
