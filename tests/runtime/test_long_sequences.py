@@ -90,6 +90,7 @@ def test_the_debugger_gives_lists_and_goes_back():
     for iteration in (80, 40):
         dbg.run_to(f"loop[{iteration}]/append")
         assert isinstance(dbg["s"], list)
+        assert f"{iteration} items" in dbg._repr_html_()
         assert [item[0] for item in dbg["s"]] == list(range(iteration))
     np.testing.assert_array_equal(dbg.finish()["z"], np.outer(range(COUNT), X["x"]).ravel())
 

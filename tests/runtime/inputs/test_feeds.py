@@ -142,3 +142,41 @@ def test_samples_for_piper_give_sound(piper):
     (sound,) = piper.run(x).values()
     assert np.isfinite(sound).all()
     assert sound.std() > 0
+
+
+REUSED = {
+    "in one input": (
+        "g (float[batch,2,dyn,dyn] x) => (float[batch,2,dyn,dyn] y) { y = Abs(x) }",
+        {"x": np.ones((1, 2, 3, 5), np.float32)},
+        (1, 2, 3, 5),
+    ),
+    "in two inputs": (
+        "g (float[batch,n] a, float[batch,n] b) => (float[batch,n] y) { y = Concat<axis=1>(a, b) }",
+        {"a": np.ones((1, 2), np.float32), "b": np.ones((1, 3), np.float32)},
+        (1, 5),
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "inputs", "shape"), REUSED.values(), ids=REUSED)
+def test_a_name_may_stand_for_two_sizes(text, inputs, shape):
+    model = wb.parse(text)
+    for backend in ("numpy", "onnxruntime"):
+        assert model.run(inputs, backend=backend)["y"].shape == shape
+    assert model.debug(inputs).finish()["y"].shape == shape
+    assert wb.compare(model, "onnxruntime", inputs).first_divergence is None
+    report = model.analyze(inputs)
+    assert (report.shape("y"), list(report.stale_shapes)) == (shape, [])
+    assert "<svg" in model.to_svg(model.profile(inputs, budget=0), inputs=inputs)
+    shapes = {name: data.shape for name, data in inputs.items()}
+    assert (
+        model.pin(shapes=shapes).simplify().run(model.sample_inputs(shapes=shapes))["y"].shape
+        == shape
+    )
+
+
+@pytest.mark.parametrize("tool", ["run", "analyze", "find_nan"])
+def test_two_sizes_that_a_node_cannot_take_are_named(tool):
+    model = wb.parse("g (float[n] a, float[n] b) => (float[n] y) { y = Add(a, b) }")
+    with pytest.raises(InputError, match=r"Add.*'b' has shape \(3,\).* n 3, but 'a' makes it 2"):
+        getattr(model, tool)({"a": [1, 2], "b": [1, 2, 3]})
