@@ -43,17 +43,17 @@ def _loss(proto: onnx.ModelProto, text: bytes) -> str | None:
         reread = read_model(io.BytesIO(text), "its text")
         place = next(_differences(proto, reread, "model"), None)
     except LoadError as error:
-        tensors = proto.graph.initializer if b"..." in text else []
-        for tensor in tensors:
-            if onnx.printer.to_text(_holding(tensor)).count("...") > tensor.name.count("..."):
-                kind = onnx.TensorProto.DataType.Name(tensor.data_type).lower()
-                return f"this format cannot hold the {kind} weight {tensor.name!r}"
+        for tensor in filter(_is_elided, proto.graph.initializer if b"..." in text else ()):
+            kind = onnx.TensorProto.DataType.Name(tensor.data_type).lower()
+            return f"this format cannot hold the {kind} weight {tensor.name!r}"
         return f"it would not open again, since {error}"
     return place and f"this format would change or drop {place}"
 
 
-def _holding(tensor: onnx.TensorProto) -> onnx.GraphProto:
-    return onnx.GraphProto(initializer=[tensor])
+def _is_elided(tensor: onnx.TensorProto) -> bool:
+    """Whether ONNX's text syntax has "..." in place of its numbers."""
+    printed = onnx.printer.to_text(onnx.GraphProto(initializer=[tensor]))
+    return tensor.data_type != onnx.TensorProto.STRING and "..." in printed.rpartition("= ")[2]
 
 
 def _differences(old: Any, new: Any, place: str) -> Iterator[str]:
