@@ -19,6 +19,8 @@ def test_packed_weights_count_as_the_parameters_that_they_stand_for():
     report = wb.Model(graph).analyze()
     assert (report.parameters, report.macs, report.unknowns) == (5 * 48 + 5, 3 * 48 * 5, ())
     assert report.weight_bytes == sum(array.nbytes for array in arrays)
+    row = 24 + 3 * 4  # bytes of codes and of scales
+    assert report.total("GatherBlockQuantized").bytes_read == 3 * (row + 8)
     assert report.table()["parameters"].sum() == report.parameters
 
 

@@ -8,8 +8,9 @@ from workbench.analysis.shapes.facts import Certainty, Fact
 from workbench.analysis.shapes.node_inference import MALFORMED, describe_failure
 from workbench.analysis.shapes.trace import Visit
 from workbench.ir import is_op
-from workbench.ops import registry, traits_of
+from workbench.ops import own_schema_of, registry, traits_of
 from workbench.ops.machinery import Cost, CostRule, Family, NodeShapes, Size, Trait, UnknownCost
+from workbench.ops.machinery.schema import ParameterRule
 
 
 class Work(NamedTuple):
@@ -59,9 +60,23 @@ def _bytes_read(visit: Visit, written: Size) -> Size:
     reads = [fact.nbytes for fact in visit.query.operands]
     if Trait.READS_ONLY_SHAPES in traits:
         return 0
+    if Trait.PICKS in traits and (schema := own_schema_of(visit.node)) and schema.parameters:
+        return _packed_bytes_read(visit, schema.parameters)
     if Trait.PICKS in traits:
         reads[:1] = [written]
     return sizes.total(reads[:1] if is_op(visit.node, "CastLike") else reads)
+
+
+def _packed_bytes_read(visit: Visit, parameters: ParameterRule) -> Size:
+    """The indices, and the part of a packed table and of its scales that the result comes from."""
+    query = visit.query
+    if len(query.operands) < 2 or not all(f.is_complete and f.is_typed for f in query.operands):
+        return None
+    table, indices, *scales = query.operands
+    stored = sizes.total(fact.nbytes for fact in (table, *scales))
+    whole = parameters(query.attributes, 0, table.dtype, table.size)
+    part = sizes.floor_divide(sizes.product([stored, visit.outputs[0].size]), whole or 1)
+    return sizes.total([part, indices.nbytes])
 
 
 def _operations(visit: Visit) -> tuple[Cost, Obstacle | None]:

@@ -12,6 +12,9 @@ from workbench.ops.machinery.cost import Size
 
 Shape: TypeAlias = tuple[Size, ...]
 
+ParameterRule: TypeAlias = Callable[[Mapping[str, Any], int, DType | None, Size], Size]
+"""From the attributes and an input's slot, dtype and size: the parameters that it stands for."""
+
 
 class NodeTypes(Protocol):
     """What the rules for shapes and dtypes may ask of a node. A size that is unknown is None."""
@@ -59,5 +62,4 @@ class OwnSchema:
     only: Mapping[str, Any] = field(default_factory=dict)  # attributes handled at this value alone
     float16: bool = False  # It takes float16 in place of every float32 input.
     float32_outputs: Collection[int] = ()  # those that stay so even then
-    # From the attributes and an input's slot, dtype and size: the parameters that it stands for.
-    parameters: Callable[[Mapping[str, Any], int, DType, int], int] | None = None
+    parameters: ParameterRule | None = None  # for an operator whose weights are packed

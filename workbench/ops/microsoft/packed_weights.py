@@ -20,6 +20,7 @@ from workbench.ops.machinery import (
     NodeTypes,
     OwnSchema,
     Shape,
+    Size,
     Trait,
     dtype_of,
     normalize_axis,
@@ -47,8 +48,8 @@ def matmul_nbits_cost(node: NodeShapes) -> Cost:
 
 
 def matmul_nbits_parameters(
-    attributes: Mapping[str, Any], slot: int, dtype: DType, size: int
-) -> int:
+    attributes: Mapping[str, Any], slot: int, dtype: DType | None, size: Size
+) -> Size:
     if slot == 1 and size:
         return int(attributes.get("K", 0) * attributes.get("N", 0))
     return 0 if slot in (2, 3, 4) else size
@@ -119,7 +120,9 @@ def gather_shapes(node: NodeTypes) -> list[Shape]:
     return [(*shape[:axis], *node.shape(1), *shape[axis + 1 :])]
 
 
-def gather_parameters(attributes: Mapping[str, Any], slot: int, dtype: DType, size: int) -> int:
+def gather_parameters(
+    attributes: Mapping[str, Any], slot: int, dtype: DType | None, size: Size
+) -> Size:
     if slot == 0:
         return size * _codes_per_element(attributes.get("bits", 4), dtype)
     return size if slot == 1 else 0
