@@ -140,6 +140,10 @@ def test_every_chart_carries_the_warning_about_noise():
     pair, timings = quiet.compare(noisy), dot_timings()
     for figure in noisy.plot(), noisy.roofline(), pair.plot():
         assert any("Do not conclude" in text for text in texts(figure))
+        figure.draw_without_rendering()
+        parts = figure.texts[-1], figure.legends[0], figure.axes[0].xaxis.label
+        warning, legend, label = (part.get_window_extent() for part in parts)
+        assert 0 <= warning.y0 < warning.y1 <= legend.y0 < legend.y1 <= label.y0
     assert "Do not conclude" in pair._repr_html_()
     assert not any("Do not conclude" in text for text in texts(quiet.plot()))
     timings.points = (replace(timings.points[0], measurement=noisy.data.total),)
@@ -174,6 +178,12 @@ def test_a_figure_shows_itself_and_leaves_no_state_behind():
     assert dict(matplotlib.rcParams) == before
     pyplot = sys.modules.get("matplotlib.pyplot")
     assert pyplot is None or pyplot.get_fignums() == []
+
+
+def test_a_bare_figure_turns_dark_with_the_page_and_styles_only_itself():
+    style = ElementTree.fromstring(dot_timings().plot()._repr_svg_())[-1].text
+    assert style.startswith("@media (prefers-color-scheme: dark)")
+    assert style.count("svg:root ") == style.count("!important") > 0
 
 
 def test_a_themed_svg_follows_jupyterlab_and_styles_nothing_around_it():

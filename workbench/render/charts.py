@@ -114,9 +114,11 @@ def add_warnings(figure: Figure, notes: Iterable[str]) -> None:
     extra = _NOTE_INCHES * (len(lines) + 0.5)
     share = extra / (height + extra)
     figure.set_size_inches(width, height + extra)
-    figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))
-    for legend in figure.legends:
+    floor = share
+    for legend in figure.legends:  # Once it is anchored, the layout keeps no room for it.
         legend.set_bbox_to_anchor((0, share, 1, 1 - share))
+        floor = max(floor, legend.get_window_extent().y1 / figure.bbox.height)
+    figure.set_layout_engine("constrained", rect=(0, floor, 1, 1 - floor))
     text = "\n".join(plain(line, len(line)) for line in lines)
     figure.text(0.01, share, text, va="top", fontsize=8, linespacing=1.4, color=RED)
 

@@ -181,7 +181,7 @@ def _softmax(sheet: _Sheet) -> str:
     rank = sheet.inputs[0].ndim
     axis = sheet.attributes["axis"]
     axis = axis + rank if axis < 0 else axis
-    own = operand(sheet.aligned(0))
+    own = format_element(sheet.aligned(0))
     row = _along(sheet, sheet.index, [axis] if sheet.opset >= 13 else range(axis, rank))
     total = EXPONENTIALS.write(row)
     return f"exp({own}) / ({total})" if sheet.op_type == "Softmax" else f"{own} − log({total})"

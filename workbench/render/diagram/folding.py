@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from workbench.ir import Node, Value
+from workbench.ir import Node, Value, is_op
 from workbench.render.diagram.outline import Outline
 from workbench.render.diagram.parts import Kind, Part
 
@@ -72,10 +72,14 @@ def first_opened(outline: Outline, top: Part, idle: Set[Node] = frozenset()) -> 
     """
     if len(top.leaves) <= _SMALL_MODEL:
         return {part.id for part in top.walk() if part.children and part.kind is not Kind.BODY}
+    if choice := next((child for child in top.children if _is_main_choice(child, top)), None):
+        branches = [child for child in choice.children if child.kind is Kind.LAYER]
+        running = [branch for branch in branches if not idle.issuperset(branch.drawn_nodes)]
+        if len(running) != 1:
+            return {choice.id}
+        return {choice.id, running[0].id, *first_opened(outline, running[0], idle)}
     opened: set[str] = set()
     candidates = _openable(top)
-    if (branch := _main_branch(top, idle)) and branch.parent:
-        return {branch.parent.id, branch.id, *first_opened(outline, branch, idle)}
     for _ in range(_FIRST_TRIES):
         if not candidates:
             break
@@ -88,14 +92,9 @@ def first_opened(outline: Outline, top: Part, idle: Set[Node] = frozenset()) -> 
     return opened
 
 
-def _main_branch(top: Part, idle: Set[Node]) -> Part | None:
-    for body in top.children:
-        if body.kind is Kind.BODY and len(body.nodes) > _MAIN_SHARE * len(top.nodes):
-            branches = [child for child in body.children if child.children]
-            running = [branch for branch in branches if not idle.issuperset(branch.drawn_nodes)]
-            if body.node and body.node.op_type == "If" and len(running) == 1:
-                return running[0]
-    return None
+def _is_main_choice(part: Part, top: Part) -> bool:
+    is_choice = part.node is not None and is_op(part.node, "If")
+    return is_choice and len(part.nodes) > _MAIN_SHARE * len(top.nodes)
 
 
 def _openable(group: Part) -> list[Part]:

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from workbench.ir import Node
+from workbench.ir import Node, is_op
 from workbench.render.diagram.constants import tensor_of
 from workbench.render.diagram.parts import Kind, Part
 
@@ -20,7 +20,7 @@ def regroup(root: Part, leaves: Sequence[Part]) -> None:
     """Fold the repeats below `root`, and leave no group with more than `MOST_CHILDREN`."""
     crossing = _values_alive(leaves)
     for group in [part for part in root.walk() if len(part.children) > 1]:
-        children = _with_glue_folded(_with_repeats(group.children))
+        children = _with_glue_folded(_with_repeats(_with_constants_folded(group.children)))
         if len(children) > MOST_CHILDREN:
             is_port = {child: _is_port(child) and not _is_port(group) for child in children}
             ports = [child for child in children if is_port[child]]
@@ -52,6 +52,16 @@ def _bundle(name: str, ports: list[Part]) -> Part:
 
 def _is_port(part: Part) -> bool:
     return part.value is not None
+
+
+def _with_constants_folded(children: list[Part]) -> list[Part]:
+    """Constants have boxes when they are outputs, as a merged decoder's empty caches are."""
+    constants = [child for child in children if child.node and is_op(child.node, "Constant")]
+    if len(constants) <= _MOST_PORTS:
+        return children
+    bundle = Part(Kind.CHUNK, "Constants", ("constants", constants[0].identity)).adopt(constants)
+    others = (child for child in children if child.parent is not bundle)
+    return sorted([bundle, *others], key=lambda part: part.position)
 
 
 def _with_repeats(children: list[Part]) -> list[Part]:

@@ -139,7 +139,7 @@ class HeatPaint:
         return known is None or (known != 0 and doubt is not Doubt.NONE)
 
     def strip(self, part: Part) -> list[tuple[str, float]]:
-        share = self._share(part)
+        share = None if self.is_hatched(part) else self._share(part)  # A bound has no length.
         return [(_heat(share).color, share)] if share else []
 
     def _share(self, part: Part) -> float | None:

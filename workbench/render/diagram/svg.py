@@ -113,7 +113,7 @@ def _box(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
         tag("title", printable(caption.tooltip, 300)),
         _pile(rect) if part.kind is Kind.REPEAT else None,
         outline,
-        _hatch(rect.width, rect.height, 0.4) if paint.is_hatched(part) else None,
+        _hatch(rect.width, rect.height, 0.24) if paint.is_hatched(part) else None,
         *lines,
         *([_strip(rect, paint.strip(part)), _toggle(13, top - 4.5, False)] if is_group else []),
         _badge(rect.width + 8, 4 - _BADGE_HEIGHT, paint.badge(part), tint),
@@ -139,7 +139,7 @@ def _hatch(width: float, height: float, opacity: float, step: int = _HATCH_STEP)
         f"M{max(at - height, 0):g},{min(at, height):g}L{min(at, width):g},{max(at - width, 0):g}"
         for at in range(step, round(width + height) - step // 2, step)
     )
-    return tag("path", d=lines, stroke=GREY, stroke_opacity=opacity, class_="wb-hatch")
+    return tag("path", d=lines, stroke="currentColor", stroke_opacity=opacity, class_="wb-hatch")
 
 
 def _shape(rect: Rect, radius: float, tint: Tint, **stroke: object) -> Html:
@@ -287,7 +287,7 @@ def _legend(legend: Legend) -> tuple[Html, float]:
         write(legend.high, 0)
     if legend.unknown:
         x += 14
-        pieces.append(tag("g", _hatch(16, 10, 1, step=4), transform=_moved(x, -9)))
+        pieces.append(tag("g", _hatch(16, 10, 0.6, step=4), transform=_moved(x, -9)))
         fill(16, 5, fill="none", stroke=GREY)
         write(legend.unknown, 0)
     return join(pieces), x

@@ -13,7 +13,7 @@ from workbench.results.table import enclosing_layers
 from workbench.support import printable
 
 _MOST_LAYER_LANES = 4
-_CAPTION = "A typical run: calls in their order, each as long as its kernel's usual time."
+_CAPTION = "A typical run, from each kernel's median time"
 
 
 class Item(NamedTuple):

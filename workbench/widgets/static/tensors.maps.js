@@ -207,6 +207,6 @@ function planeGallery(gallery, current, aspect, choose) {
   );
   sheet.style.cssText = `aspect-ratio: ${across} / ${down}; max-width: ${across * 72}px`;
   sheet.setAttribute("aria-label", `All planes along axis ${gallery.axis}`);
-  const caption = h("div", { class: "wb-key" }, `all ${count.toLocaleString("en")} on axis ${gallery.axis}, up to ${briefNumber(gallery.reach)}`);
+  const caption = h("div", { class: "wb-key", title: `They share one scale, which reaches ${briefNumber(gallery.reach)}` }, `all ${count.toLocaleString("en")} on axis ${gallery.axis}`);
   return h("div", { class: "wb-gallery" }, sheet, caption);
 }
