@@ -412,7 +412,7 @@ def example(name: str) -> Model:
 
 
 def compare(
-    model: Model,
+    model: Model | Any,
     other: Model | Runner,
     inputs: Inputs = None,
     *,
@@ -432,16 +432,32 @@ def compare(
     one feed, an .npz file or an iterable of feeds, which `executor` can spread over workers;
     without it, `sample_inputs()` is used. Values are aligned by name, or by `mapping` from the
     names in `model` to those in `other`. The default tolerances follow the dtype.
+
+    `model` may also be the `torch.nn.Module` that `other` was exported from, or values recorded
+    elsewhere, as a dictionary or an .npz file. `diff.module` then names the first that differs.
     """
     from workbench import comparison
 
+    tolerance = comparison.Tolerance(rtol, atol)
+    if comparison.is_source(model):
+        if executor is not None or not isinstance(other, Model):
+            raise InputError(
+                "A module or a recording is compared with a Model, without executor=. "
+                "Try wb.compare(module, wb.load(path), inputs)."
+            )
+        if inputs is None and hasattr(model, "forward"):
+            inputs = other.sample_inputs(seed=seed)
+        engine = get_engine(backend)
+        return comparison.compare_export(
+            model, other.program, inputs, engine, mapping or {}, tolerance, seed
+        )
+    if comparison.is_source(other) and not isinstance(other, str):
+        raise InputError("The reference comes first: wb.compare(module, model, inputs).")
     program = _program_of(model)
     twin, second = (program, other) if isinstance(other, Runner) else (_program_of(other), backend)
     hint = " To compare with a file, pass wb.load(path)."
     engines = get_engine(backend), get_engine(second, hint)
-    trial = comparison.Trial(
-        program, twin, engines, mapping, comparison.Tolerance(rtol, atol), seed
-    )
+    trial = comparison.Trial(program, twin, engines, mapping, tolerance, seed)
     feeds = model.sample_inputs(seed=seed) if inputs is None else inputs
     return comparison.compare(trial, feeds, executor)
 

@@ -28,7 +28,7 @@ def check_frozen(subject: Subject) -> Iterator[Finding]:
         return
     runtime.run(subject.program, subject.feed())
     # Dimensions of one size may have to agree though their names differ, so they grow together.
-    alike = defaultdict(list)
+    alike: dict[int, list[str]] = defaultdict(list)
     for name, size in start.items():
         alike[size] += [] if any(name in tie.dims for tie in ties) else [name]
     for size, names in alike.items():

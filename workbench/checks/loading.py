@@ -85,7 +85,7 @@ def _node_faults(program: Program) -> Iterator[tuple[Node, str]]:
 def _is_refused_alone(program: Program, node: Node, types: Mapping[Value, ValueType]) -> bool:
     opsets = program.opsets_of(node.graph or program.graph)
     opsets = {**opsets, node.domain: opset_of(node, opsets)}
-    inputs = [value and (constant_of(value) or types[value]) for value in node.inputs]
+    inputs = [constant_of(value) or types[value] if value else None for value in node.inputs]
     alone = single_node(
         node.op_type, inputs, opsets, node.attributes, domain=node.domain, outputs=node.outputs
     )

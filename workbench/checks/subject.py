@@ -62,7 +62,8 @@ class Subject:
         """The first node on the way to `outputs` with a result whose forms satisfy `holds`."""
         for steps in zip(*(self._results(feed, outputs) for feed in feeds), strict=True):
             if any(map(holds, *(results for _, results in steps))):
-                return steps[0][0]
+                node: Node = steps[0][0]
+                return node
         return None
 
     def _results(self, feed: Feed, outputs: list[Value]) -> Iterator[tuple[Node, list[Any]]]:

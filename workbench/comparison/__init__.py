@@ -3,9 +3,11 @@
 `alignment` pairs their values. A `trial` runs both `sides` in `lockstep` on one feed and judges
 each pair. The feeds add up in a `tally`, which becomes a `ranking`, a `verdict` and the `result`.
 What only an optimized run shows is traced by `optimizer_blame`, which is done by `minimizing`.
+In `exports` the reference is a PyTorch module, or recorded values.
 """
 
 from workbench.comparison.driver import compare
+from workbench.comparison.exports.result import compare_export, is_source
 from workbench.comparison.minimizing.reproducer import Reproducer, minimize
 from workbench.comparison.result import Comparison
 from workbench.comparison.tolerance import Tolerance

@@ -32,7 +32,10 @@ class _Progress(NamedTuple):
 
 
 def compare(
-    trial: Trial, inputs: Inputs | Iterable[Inputs], executor: Executor | None
+    trial: Trial,
+    inputs: Inputs | Iterable[Inputs],
+    executor: Executor | None,
+    result: type[Comparison] = Comparison,
 ) -> Comparison:
     """See `workbench.compare`."""
     check_executor(executor)
@@ -42,7 +45,9 @@ def compare(
     total = (operator.length_hint(inputs) or None) if is_stream(graph, inputs) else 1
     # Each call is made when it is due, so all but the first know what that one dropped.
     calls = (
-        functools.partial(Trial.measure, feed=feed, dropped=progress and progress.tally.dropped)
+        functools.partial(
+            type(trial).measure, feed=feed, dropped=progress and progress.tally.dropped
+        )
         for feed in read_feeds(graph, inputs)
     )
     try:
@@ -74,4 +79,4 @@ def compare(
     if not interrupted:
         with contextlib.suppress(KeyboardInterrupt):
             tally, fault = blame_optimizer(trial, tally, progress.worst_feed)
-    return Comparison(trial, tally, progress.worst_feed, fault, interrupted=interrupted)
+    return result(trial, tally, progress.worst_feed, fault, interrupted=interrupted)

@@ -42,6 +42,7 @@ class Comparison(Result, Linked):
         changes: The nodes, weights, inputs and outputs that were added, removed or changed.
         aligned: How many values were compared, out of the reference's `value_count`.
         feed_count: How many feeds the figures cover.
+        module: Against PyTorch, the dotted name of the first module that differs, or None.
         optimizer_fault: The nodes and the optimizer behind what only an optimized run shows.
     """
 
@@ -71,6 +72,7 @@ class Comparison(Result, Linked):
         self.agrees: bool = not (ranking.first or tally.failure or alignment.missing_outputs)
         self.first_divergence: Node | None = ranking.first.node if ranking.first else None
         self.worst: Node | None = ranking.worst.node if ranking.worst else None
+        self.module: str | None = None
         self.title: str = verdict.write_title(trial)
         self.verdict: str = verdict.write_verdict(trial, tally, ranking, fault)
         self.optimizer_fault: OptimizerFault | None = fault
@@ -152,7 +154,7 @@ class Comparison(Result, Linked):
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain data for JSON, where a figure that is not finite is None."""
         tolerance, ranking = self._trial.tolerance, self._ranking
-        sides = [side._asdict() for side in verdict.name_sides(self._trial)]
+        sides = [side._asdict() for side in self._trial.side_names()]
         return {
             **self.FORMAT._asdict(),
             "reference": sides[0],
@@ -162,6 +164,7 @@ class Comparison(Result, Linked):
             "notes": list(self.notes),
             "first_divergence": ranking.first and ranking.first.place.label,
             "worst": ranking.worst and ranking.worst.place.label,
+            "module": self.module,
             "failure": self._tally.failure or None,
             "optimizer_fault": self.optimizer_fault and self.optimizer_fault.to_dict(),
             "interrupted": self._interrupted,

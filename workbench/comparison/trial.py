@@ -22,7 +22,7 @@ from workbench.runtime.inputs import check_feeds
 from workbench.tensors import Difference, distance, measure
 
 Feed = Mapping[str, Any]
-
+Feeds = tuple[dict[Value, Any], dict[Value, Any]]
 _FAILED = Difference(mismatch="the other side failed")
 
 
@@ -32,6 +32,11 @@ class Tensors(NamedTuple):
     reference: Any
     other: Any
     local: Any  # the other side's, when its piece is fed the reference's inputs
+
+
+class SideName(NamedTuple):
+    model: str
+    backend: str
 
 
 class Trial(Linked):
@@ -48,7 +53,12 @@ class Trial(Linked):
     ) -> None:
         self.alignment = Alignment(program, other, checked_mapping(program, other, mapping))
         self.engines, self.tolerance, self.seed = engines, tolerance, seed
+        self.subject = "models" if engines[0] == engines[1] else "backends"
         self._cache = Cache()
+
+    def side_names(self) -> list[SideName]:
+        programs = self.alignment.program, self.alignment.other
+        return [SideName(p.name, e.name) for p, e in zip(programs, self.engines, strict=True)]
 
     def measure(self, feed: Feed, dropped: Collection[int] | None) -> Tally:
         """With None for `dropped`, this feed decides which pairs are only namesakes."""
@@ -61,7 +71,7 @@ class Trial(Linked):
         """Runs as far as the pair. In a body, it gives the occurrence with most local error."""
         worst, found = -1.0, Tensors(None, None, None)
         feeds, (reference, other) = self.split(feed), self._prepared()
-        for sample in self._start(*feeds, dropped).samples():
+        for sample in self._start(feed, feeds, dropped).samples():
             if sample.pair is not pair:
                 continue
             seen = sample.expected, sample.actual, sample.local
@@ -80,7 +90,7 @@ class Trial(Linked):
 
     def _measure(self, feed: Feed, dropped: frozenset[int]) -> Tally:
         feeds = self.split(feed)
-        lockstep, tally = self._start(*feeds, dropped), Tally(dropped=dropped)
+        lockstep, tally = self._start(feed, feeds, dropped), Tally(dropped=dropped)
         reference, other = self._prepared()
         reweighted = self._reweighted(dropped)
         expected, actual = reference.whole_run(feeds[0]), {}
@@ -118,12 +128,11 @@ class Trial(Linked):
             return ()
         return self._cache.get(dropped, lambda: find_reweighted(self.alignment, dropped))
 
-    def _start(
-        self, feeds: Mapping[Value, Any], other_feeds: Mapping[Value, Any], dropped: Collection[int]
-    ) -> Lockstep:
+    def _start(self, feed: Feed, feeds: Feeds, dropped: Collection[int]) -> Lockstep:
+        """`feeds` is what `split` makes of `feed`."""
         (reference, other), seed = self._prepared(), self.seed
-        followers = Cursor(other, other_feeds, seed), Cursor(other, other_feeds, seed)
-        return Lockstep(self.alignment, (Cursor(reference, feeds, seed), *followers), dropped)
+        followers = Cursor(other, feeds[1], seed), Cursor(other, feeds[1], seed)
+        return Lockstep(self.alignment, (Cursor(reference, feeds[0], seed), *followers), dropped)
 
     def _prepared(self) -> tuple[Side, Side]:
         """Planned at first use: with an executor, this machine may lack the backend."""
@@ -137,7 +146,7 @@ class Trial(Linked):
 
         return self._cache.get("sides", prepare)
 
-    def split(self, feed: Feed) -> tuple[dict[Value, Any], dict[Value, Any]]:
+    def split(self, feed: Feed) -> Feeds:
         """Each side's inputs, from a feed that may also hold some that only one of them has."""
         alignment, (reference, other) = self.alignment, self._prepared()
         graph, twin_graph = alignment.program.graph, alignment.other.graph

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from workbench.comparison.alignment import Alignment, is_computed
 from workbench.comparison.changes import Change
@@ -17,21 +16,8 @@ from workbench.structure import is_random
 from workbench.support import counted, format_error, printable, short_name
 
 
-class SideName(NamedTuple):
-    model: str
-    backend: str
-
-
-def name_sides(trial: Trial) -> list[SideName]:
-    programs = trial.alignment.program, trial.alignment.other
-    return [
-        SideName(program.name, engine.name)
-        for program, engine in zip(programs, trial.engines, strict=True)
-    ]
-
-
 def write_title(trial: Trial) -> str:
-    own, theirs = name_sides(trial)
+    own, theirs = trial.side_names()
     if own.backend != theirs.backend:
         return f"{short_name(own.model)}: {own.backend} against {theirs.backend}"
     if trial.alignment.program is trial.alignment.other:
@@ -44,7 +30,7 @@ def write_verdict(
     trial: Trial, tally: Tally, ranking: Ranking, fault: OptimizerFault | None
 ) -> str:
     """A few sentences."""
-    subject = "models" if len(set(trial.engines)) == 1 else "backends"
+    subject = trial.subject
     first, rows = ranking.first, ranking.rows
     share = f" on {tally.diverging_feeds:,} of {tally.feeds:,} feeds" * (tally.feeds > 1)
     if fault and (first is None or first.record.by_optimizer):
