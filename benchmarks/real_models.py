@@ -47,7 +47,7 @@ def standard_inputs(name: str, batch: int = 1, length: int | None = None) -> dic
     }
 
 
-def export(name: str, path: Path) -> None:
+def torch_module(name: str) -> Any:
     import torch
     import transformers
 
@@ -62,12 +62,18 @@ def export(name: str, path: Path) -> None:
         def forward(self, x: torch.Tensor) -> torch.Tensor:
             return (self.m(x, use_cache=False) if is_text else self.m(x)).logits
 
+    return Logits().eval()
+
+
+def export(name: str, path: Path) -> None:
+    import torch
+
     dims = {0: torch.export.Dim("batch")}
-    if is_text:
+    if name == "distilgpt2":
         dims[1] = torch.export.Dim("seq", max=1024)
     ((input_name, sample),) = standard_inputs(name, batch=2, length=16).items()
     torch.onnx.export(
-        Logits().eval(),
+        torch_module(name),
         (torch.from_numpy(sample),),
         path,
         input_names=[input_name],
