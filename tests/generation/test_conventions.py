@@ -130,6 +130,14 @@ def test_a_state_that_does_not_grow_is_made_again_for_an_earlier_step():
     assert [gen.inputs(step)["past_sum"].item() for step in range(4)] == [0, 3, 6, 12]
 
 
+def test_a_masked_language_model_is_no_decoder(tmp_path):
+    write_folder(
+        tmp_path, model=decoders.without_cache(), config={"architectures": ["BertForMaskedLM"]}
+    )
+    with pytest.raises(InputError, match="no decoder: it fills in masked tokens"):
+        wb.load(tmp_path).generate(PROMPT)
+
+
 def test_a_decoder_of_a_fixed_width_stops_when_it_is_full():
     model = wb.load(decoders.without_cache(6))
     gen = model.generate(PROMPT, max_tokens=10)

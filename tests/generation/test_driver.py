@@ -12,6 +12,7 @@ import workbench as wb
 from tests.support import decoders
 from tests.support.decoders import expected_logits, expected_tokens, write_folder
 from workbench.errors import ExecutionError, InputError, LoadError
+from workbench.generation import Generation
 
 PROMPT = [3, 14, 15, 9]
 
@@ -38,6 +39,17 @@ def test_the_table_has_each_token_with_its_rivals_and_its_cache(model):
     assert table.loc[3, "rivals"] == [
         (f"<{token}>", pytest.approx(odds[token], rel=1e-3)) for token in ranked[1:5]
     ]
+
+
+def test_a_time_that_jumps_about_is_marked_and_one_that_grows_is_not(model):
+    written = model.generate(PROMPT, max_tokens=7).transcript
+
+    def shown(*times):
+        steps = [step._replace(seconds=t) for step, t in zip(written.steps, times, strict=True)]
+        return repr(Generation(written._replace(steps=steps), ()))
+
+    assert "9 s to the first token, 3.5 s a token, " in shown(9, 2, 2.6, 3.2, 3.8, 4.4, 5)
+    assert "a token (noisy)" in shown(9, 2, 4, 2, 4, 2, 4)
 
 
 def test_a_step_has_its_own_token_mask_and_position(model):
@@ -100,15 +112,16 @@ def test_logits_of_nan_are_an_error_that_leads_to_their_cause(model):
     assert model.find_nan(caught.value.generation.inputs(0)).node is scale
 
 
-@pytest.mark.parametrize("make", [decoders.optimum, decoders.merged])
+@pytest.mark.parametrize("make", [decoders.optimum, decoders.merged, decoders.genai])
 def test_a_device_keeps_the_cache_and_gives_a_row_of_logits_a_token(make):
     from tests.support.strict_device import StrictBackend
 
     model, device = wb.load(make()), StrictBackend()
     model.generate(PROMPT, max_tokens=2, backend=device)
-    moved = device.transferred_bytes
+    moved, waits = device.transferred_bytes, device.waits
     gen = model.generate(PROMPT, max_tokens=20, backend=device)
-    assert gen.tokens == expected_tokens(PROMPT, 20)
+    assert gen.tokens == expected_tokens(PROMPT, 20, placed=make is not decoders.genai)
+    assert device.waits == waits + 20
     assert device.transferred_bytes - moved < gen.table()["cache_bytes"].sum() / 4
     assert isinstance(gen.inputs(7)["past_key_values.0.key"], np.ndarray)
 

@@ -43,7 +43,7 @@ def test_a_click_puts_the_debugger_at_that_token_and_keeps_the_selection():
 
 def test_a_fused_attention_shows_the_probabilities_inside_it():
     gen = wb.load(decoders.genai()).generate(PROMPT, max_tokens=3)
-    card, tokens = pick(gen.show(), 2)[-1], PROMPT + gen.tokens[:2]
+    card, tokens = pick(gen.show(), 2)[0], PROMPT + gen.tokens[:2]
     x = WEIGHTS["embedding"][tokens]
     query, keys = ((x @ WEIGHTS[name]).reshape(-1, 2, 8) for name in ("wq", "wk"))
     scores = np.exp(np.einsum("hd,khd->hk", query[-1], keys) / 8**0.5)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 from typing import Any
 
@@ -29,6 +30,9 @@ class Decoder:
         if ports is None:
             raise _no_decoder(program, "takes no token IDs")
         self.ports = ports
+        kinds = None if ports.cache else Companions.of(program).setting("architectures")
+        if "ForMaskedLM" in str(kinds):  # Its inputs and outputs are those of a decoder.
+            raise _no_decoder(program, "fills in masked tokens, as its config.json says")
         self.logits = self._find_logits()
         self.token_types = [v for v in required_inputs(graph) if v.name == "token_type_ids"]
         known = {ports.tokens, ports.mask, ports.switch, ports.row_count, *ports.positions}
@@ -40,6 +44,13 @@ class Decoder:
                 f"{ports.cache[0].past.name!r} ({ports.cache[0].past.type}), and nothing says "
                 "where a token goes in it. Export the model with a cache that grows."
             )
+
+    @property
+    def name(self) -> str:
+        """Exporters call every file model.onnx, and then its folder tells more."""
+        folder = re.sub(r"(@[^/]*)?(/onnx)?$", "", Companions.of(self.program).folder, count=1)
+        is_plain = self.program.name == "model" and folder
+        return posixpath.basename(folder) if is_plain else self.program.name
 
     @property
     def width(self) -> int | None:

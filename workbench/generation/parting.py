@@ -67,7 +67,7 @@ class Parting(StepTable):
     @property
     def title(self) -> str:
         sides = (self._transcript.session, self._other)
-        return " against ".join(f"{side.decoder.program.name} on {side.engine}" for side in sides)
+        return " against ".join(f"{side.decoder.name} on {side.engine}" for side in sides)
 
     def at(self, step: int) -> Comparison:
         """A comparison by node. Both get the reference's cache, so errors are this step's own."""

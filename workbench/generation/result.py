@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from workbench.generation.transcript import Transcript
 from workbench.results import Format, Record
 from workbench.runtime import Runner
 from workbench.support import counted, format_bytes, format_seconds, printable, report
+from workbench.timing import NOISY_SPREAD
 
 
 class Generation(StepTable):
@@ -40,7 +42,7 @@ class Generation(StepTable):
     @property
     def title(self) -> str:
         session, count = self.transcript.session, counted(len(self.tokens), "token")
-        return f"{session.decoder.program.name} wrote {count} on {session.engine}"
+        return f"{session.decoder.name} wrote {count} on {session.engine}"
 
     @property
     def first_token_seconds(self) -> float | None:
@@ -105,8 +107,17 @@ class Generation(StepTable):
             "seconds_per_token": self.seconds_per_token,
         }
 
+    @property
+    def _is_noisy(self) -> bool:
+        """Judged by neighbours, since steps rightly grow slower with the cache."""
+        later = [step.seconds for step in self.transcript.steps[1:]]
+        jumps = [abs(after - before) for before, after in itertools.pairwise(later)]
+        return bool(jumps) and statistics.median(jumps) > NOISY_SPREAD * statistics.median(later)
+
     def headline(self) -> dict[str, str]:
-        times = {"to the first token": self.first_token_seconds, "a token": self.seconds_per_token}
+        """The main figures as text, each by the words that follow it."""
+        each = "a token" + " (noisy)" * self._is_noisy
+        times = {"to the first token": self.first_token_seconds, each: self.seconds_per_token}
         figures = {name: format_seconds(time) for name, time in times.items() if time is not None}
         cache = self.transcript.last.cache_bytes
         return figures | ({"of cache": format_bytes(cache)} if cache else {})

@@ -73,9 +73,9 @@ class Session(Linked):
     def advance(self, state: State) -> tuple[Logits, State]:
         """The scores of the next token, which are all that is read from a device."""
         decoder, backend = self.decoder_at(state), self.engine.open()
-        results = self._run(decoder.program, self.feed(state))
-        logits = results[decoder.logits.name]
-        with backend.running():
+        with backend.one_read():
+            results = self._run(decoder.program, self.feed(state))
+            logits = results[decoder.logits.name]
             if logits.ndim == 3:  # A decoder of a fixed width has padding after the last token.
                 logits = logits[:, min(logits.shape[1], len(state.tokens) - state.cached) - 1]
             row = np.array(backend.download(logits[0]))

@@ -1,14 +1,15 @@
 """The time and the cache of each step, and what limits the prompt and a step."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, MultipleLocator
 
 from workbench.generation import Generation
 from workbench.generation.phases import Phase, phases
-from workbench.render.charts import INK, MUTED, PAPER, chart, format_axis, plain
+from workbench.render.charts import INK, MUTED, PAPER, RULE, chart, format_axis, plain
 from workbench.render.palette import GREEN, GREY, RED
 from workbench.render.profiling.charts import BOUND_COLOURS
 from workbench.support import format_bytes, format_figure, format_seconds
@@ -24,7 +25,9 @@ def generation_chart(generation: Generation) -> Figure:
         times.bar(numbers, [step.seconds for step in steps], 0.8, color=colours)
         format_axis(times.yaxis, format_seconds)
         cache.plot(numbers, [step.cache_bytes for step in steps], marker=".", color=GREY)
-        cache.set_ylim(0, 1.1 * max([10, *(step.cache_bytes for step in steps)]))
+        top = 1.1 * max([10, *(step.cache_bytes for step in steps)])
+        cache.set_ylim(0, top)
+        cache.yaxis.set_major_locator(MultipleLocator(2 ** math.ceil(math.log2(top / 5))))
         format_axis(cache.yaxis, format_bytes)
         size = figures.pop("of cache", None)
         _caption(times, ", ".join(f"{time} {name}" for name, time in figures.items()))
@@ -54,13 +57,13 @@ def _draw_roof(axes: Any, work: Sequence[Phase], ceilings: Ceilings) -> None:
         colour = BOUND_COLOURS[limit]
         axes.scatter(*dot, 60, colour, marker=marker, edgecolors=PAPER, zorder=3, label=label)
     up = [peak * left / ridge, peak, *(y for _, y in dots)]
-    axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(min(up) / 12, max(up) * 2))
+    axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(min(up) / 20, max(up) * 2))
     axes.set(xlabel="arithmetic intensity (FLOPs per byte)", ylabel="GFLOP/s")
     for axis in (axes.xaxis, axes.yaxis):
         format_axis(axis, format_figure)
-    _caption(axes, "The line is this machine's limit")
+    _caption(axes, "The line is this machine's limit" + " (noisy)" * ceilings.noisy)
     if work:
-        axes.legend(loc="lower right")
+        axes.legend(loc="lower right", frameon=True, facecolor=PAPER, edgecolor=RULE)
 
 
 def _caption(axes: Any, text: str) -> None:

@@ -106,7 +106,8 @@ class StepPanel(DebuggerPanel):
         name = ""
         if operation and (probabilities := self._inside(operation)) is not None:
             name = f"inside {operation.step.label}"
-            tensors = [*tensors, ("attention", name, probabilities)]
+            tensors = [("attention", name, probabilities), *tensors]
+            options["explain"] = None  # It counts on the node's own tensors coming first.
 
         def labels(value: str, shape: tuple[int, ...]) -> dict[int, list[str]]:
             return self._axes.of_attention(shape) if value == name else self._axes(value, shape)

@@ -3,8 +3,10 @@
 /** @typedef {{text: string, colour: string, odds: [string, number][], cost: string}} Token */
 
 /** @param {number} share */
-const percent = (share) =>
-  share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(share < 0.1 || share > 0.99 ? 1 : 0)}%`;
+function percent(share) {
+  if (share < 0.001) return "<0.1%";
+  return share > 0.999 ? ">99.9%" : `${(100 * share).toFixed(1)}%`;
+}
 
 class TokenStrip {
   #link;
