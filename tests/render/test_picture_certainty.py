@@ -114,6 +114,13 @@ def test_a_model_that_is_one_if_opens_on_the_branch_that_runs(choice, runs):
     assert {line.split("/")[1] for line in layers} == {f"if.{runs}"}
 
 
+def test_many_constant_outputs_fold_to_one_box():
+    graph = wb.Graph()
+    for _ in range(40):
+        graph.add_output(graph.add_node("Constant", [], value=np.zeros(0)).results[0])
+    assert Drawn(wb.Model(graph).to_svg(open=False)).titles[0] == "Constants"
+
+
 def test_an_edge_tells_its_shape():
     picture = Drawn(stack().to_svg(open=False, dims={"batch": 3}))
     tips = [title.text for title in picture.root.findall(".//*[@class='wb-edge']/{*}title")]

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.support.strict_device import StrictBackend
 from workbench.widgets.tensors import TensorPanel
 
 MASKED, NAN = 252, 255
@@ -117,6 +118,13 @@ def test_a_mask_stays_out_of_the_scale_and_the_statistics(dtype, level):
 @pytest.mark.parametrize("x", [[1.0, -7.3e20], [1.0, -3e3, -1e4], [1.0, 1e4, -1e4]])
 def test_large_activations_are_no_mask(x):
     assert "masked" not in only_card(np.array(x))["figures"]
+
+
+def test_a_card_is_the_same_for_a_tensor_on_a_device():
+    x, device = np.linspace(0, 1, 3 * 20 * 20, dtype=np.float32).reshape(3, 20, 20), StrictBackend()
+    x[:, :, 15:] = -1e9
+    for x[2, 1, 1] in (0.5, np.nan):  # an image, then a heat map
+        assert only_card(device.upload(x), backend=device) == only_card(x)
 
 
 def test_heads_turn_together_in_tensors_of_other_shapes():

@@ -130,8 +130,7 @@ def figure_to_svg(figure: Figure, *, themed: bool = False) -> str:
     Without, it is an image in plain colours, which turns dark where the page around it is.
     """
     text = io.StringIO()
-    with _styled(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser picks the font.
+    with _styled():
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )
@@ -160,5 +159,6 @@ def _follow_theme(element: re.Match[str]) -> str:
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    with _STYLE_LOCK, matplotlib.rc_context(_STYLE):
+    with _STYLE_LOCK, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser picks the font.
         yield

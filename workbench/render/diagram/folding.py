@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Container, Iterable, Iterator, Set
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -65,7 +65,7 @@ def fold(outline: Outline, opened: Container[str], focus: Part | None = None) ->
     return diagram
 
 
-def first_opened(outline: Outline, top: Part, idle: Set[Node] = frozenset()) -> set[str]:
+def first_opened(outline: Outline, top: Part, idle: frozenset[Node] = frozenset()) -> set[str]:
     """The groups to open at first: the largest ones, for as long as the picture stays small.
 
     An If that is nearly the whole model, as in a merged decoder, opens on the branch that runs.
