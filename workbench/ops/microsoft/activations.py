@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 from workbench.ops import activations
-from workbench.ops.machinery import (
-    Array,
-    Family,
-    Floats,
-    Namespace,
-    OwnSchema,
-    in_float32,
-    per_element,
-)
+from workbench.ops.machinery import Family, per_element
+from workbench.ops.machinery.namespace import Array, Floats, Namespace, in_float32
+from workbench.ops.machinery.schema import OwnSchema
 from workbench.ops.microsoft import microsoft_operators_of
 from workbench.ops.routines import choose, require_shape
 

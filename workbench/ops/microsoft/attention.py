@@ -18,19 +18,9 @@ from workbench.ops.attention import (
     softmax_or_zeros,
     split_heads,
 )
-from workbench.ops.machinery import (
-    Array,
-    Cost,
-    Family,
-    Ints,
-    Namespace,
-    NodeShapes,
-    NodeTypes,
-    OwnSchema,
-    Shape,
-    Size,
-    Trait,
-)
+from workbench.ops.machinery import Cost, Family, NodeShapes, Size, Trait
+from workbench.ops.machinery.namespace import Array, Ints, Namespace
+from workbench.ops.machinery.schema import NodeTypes, OwnSchema, Shape
 from workbench.ops.microsoft import microsoft_operators_of
 from workbench.ops.microsoft.activations import biased
 from workbench.ops.routines import matrix_product, require_rank, require_shape

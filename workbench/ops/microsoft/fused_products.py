@@ -7,20 +7,9 @@ import math
 from workbench.errors import KernelError
 from workbench.ops.contraction import gemm
 from workbench.ops.convolution import conv
-from workbench.ops.machinery import (
-    Array,
-    Cost,
-    CostRule,
-    Family,
-    Floats,
-    Ints,
-    Namespace,
-    NodeShapes,
-    NodeTypes,
-    OwnSchema,
-    Shape,
-    in_float32,
-)
+from workbench.ops.machinery import Cost, CostRule, Family, NodeShapes
+from workbench.ops.machinery.namespace import Array, Floats, Ints, Namespace, in_float32
+from workbench.ops.machinery.schema import NodeTypes, OwnSchema, Shape
 from workbench.ops.microsoft import microsoft_operators_of
 from workbench.ops.microsoft.activations import activated
 from workbench.ops.routines import matrix_product, require_shape

@@ -18,18 +18,9 @@ from workbench.ops.attention import (
     softmax_or_zeros,
     split_heads,
 )
-from workbench.ops.machinery import (
-    Array,
-    Cost,
-    Family,
-    HostArray,
-    Namespace,
-    NodeShapes,
-    NodeTypes,
-    OwnSchema,
-    Shape,
-    Trait,
-)
+from workbench.ops.machinery import Cost, Family, NodeShapes, Trait
+from workbench.ops.machinery.namespace import Array, HostArray, Namespace
+from workbench.ops.machinery.schema import NodeTypes, OwnSchema, Shape
 from workbench.ops.microsoft import microsoft_operators_of
 from workbench.ops.routines import require_indices, require_rank, require_shape
 

@@ -6,16 +6,9 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ir.dtypes import DType, dtype_from_code
-from workbench.ops.machinery import (
-    Array,
-    Family,
-    Namespace,
-    NodeTypes,
-    OwnSchema,
-    Shape,
-    normalize_axis,
-    per_element,
-)
+from workbench.ops.machinery import Family, per_element
+from workbench.ops.machinery.namespace import Array, Namespace, normalize_axis
+from workbench.ops.machinery.schema import NodeTypes, OwnSchema, Shape
 from workbench.ops.microsoft import microsoft_operators_of
 from workbench.ops.microsoft.activations import biased
 from workbench.ops.normalization import root_mean_square, standardize, stashed

@@ -11,21 +11,9 @@ import numpy as np
 from workbench.errors import KernelError
 from workbench.ir import describe, is_float
 from workbench.ir.dtypes import DType
-from workbench.ops.machinery import (
-    Array,
-    Cost,
-    Family,
-    Namespace,
-    NodeShapes,
-    NodeTypes,
-    OwnSchema,
-    Shape,
-    Size,
-    Trait,
-    dtype_of,
-    normalize_axis,
-    per_element,
-)
+from workbench.ops.machinery import Cost, Family, NodeShapes, Size, Trait, per_element
+from workbench.ops.machinery.namespace import Array, Namespace, normalize_axis
+from workbench.ops.machinery.schema import NodeTypes, OwnSchema, Shape, dtype_of
 from workbench.ops.microsoft import microsoft_operators_of
 from workbench.ops.microsoft.activations import biased
 from workbench.ops.quantization import spread

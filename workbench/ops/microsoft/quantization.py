@@ -6,20 +6,9 @@ import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ops import activations, pooling, quantization
-from workbench.ops.machinery import (
-    Array,
-    CostRule,
-    Family,
-    Ints,
-    Namespace,
-    NodeTypes,
-    OwnSchema,
-    Shape,
-    dtype_of,
-    normalize_axis,
-    per_element,
-    per_input_element,
-)
+from workbench.ops.machinery import CostRule, Family, per_element, per_input_element
+from workbench.ops.machinery.namespace import Array, Ints, Namespace, normalize_axis
+from workbench.ops.machinery.schema import NodeTypes, OwnSchema, Shape, dtype_of
 from workbench.ops.microsoft import microsoft_operators_of
 from workbench.ops.routines import as_scalar, broadcast_shape, require_one_dtype, require_rank
 from workbench.ops.softmax import flattened_softmax, softmax
