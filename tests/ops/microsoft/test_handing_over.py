@@ -43,6 +43,11 @@ def test_without_it_the_error_names_the_cause(cause):
     [
         ("BiasGelu", [X, normal(5)], r"needs a bias of shape \[32\]"),
         ("BiasGelu", [X], "lacks its input 1, 'bias'"),
+        (
+            "GatherBlockQuantized",
+            [np.zeros((4, 64), "u1"), np.int64([0]), normal(3, 1)],
+            r"needs scales of shape \[4, 1\]",
+        ),
         ("MultiHeadAttention", [X, X, X], "lacks the attribute 'num_heads'"),
     ],
 )

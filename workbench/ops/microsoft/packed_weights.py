@@ -142,6 +142,11 @@ def gather_block_quantized(
     is_packed, size = data.dtype == np.uint8, data.shape[axis]
     if block_size < 1 or (is_packed and axis == data.ndim - 1):
         raise KernelError(f"cannot gather blocks of {block_size} on axis {axis} of packed bytes")
+    blocks = [*data.shape[:-1], data.shape[-1] * _codes_per_element(bits, data.dtype)]
+    blocks[block_axis] = -(-blocks[block_axis] // block_size)
+    require_shape(scales, blocks, "scales")
+    blocks[-1] = -(-blocks[-1] // _codes_per_element(bits, data.dtype))
+    require_shape(zero_points, blocks, "zero points")
     flat = indices.reshape(-1)
     rows = flat % max(size, 1)
 
