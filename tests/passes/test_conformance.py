@@ -85,7 +85,7 @@ def test_a_case_holds_in_every_opset_that_takes_it(name):
             assert_case_holds(name, converted, model, feeds)
             oldest = oldest or converted
     if oldest is not None:  # Few cases are old, so this is what tries the steps up.
-        assert_case_holds(name, oldest.to_opset(model.opsets[""]), model, feeds)
+        assert_case_holds(name, oldest.to_opset(max(model.opsets[""], 7)), model, feeds)
 
 
 def is_float32(data):

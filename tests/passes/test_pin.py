@@ -57,3 +57,10 @@ def test_a_size_at_odds_with_a_default_is_refused():
     model = parse("g (float[N] w) => (float[N] y) <float[2] w = {1, 2}> { y = Neg(w) }")
     with pytest.raises(wb.WorkbenchError, match=r"its default is float32\[2\]"):
         model.pin({"N": 3})
+
+
+def test_a_constant_that_is_declared_with_the_wrong_rank_does_not_stop_a_save(tmp_path):
+    model = parse("""g (float[N] x) => (float[1] y) <int64 axes> {
+        axes = Constant<value = int64[1] {0}>()  y = ReduceSum(x, axes) }""")
+    model.pin({"N": 2}).save(tmp_path / "pinned.onnx")
+    assert wb.load(tmp_path / "pinned.onnx").graph.value("axes").shape == (1,)

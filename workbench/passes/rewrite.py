@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import onnx
 
 from workbench.errors import listing
-from workbench.ir import Graph, Node, Program, Value, is_used
+from workbench.ir import Graph, Node, Program, Value, constant_of, is_op, is_used
 from workbench.structure.inlining import inline_functions
 
 
@@ -49,6 +49,7 @@ def working_copy(program: Program, log: Log, twins: dict[Any, Any] | None = None
         rename_shadows(graph, log)
     for node in copy.all_nodes():
         _drop_spelled_domain(node)
+        _correct_constant(node, log)
     return copy
 
 
@@ -58,6 +59,15 @@ def _drop_spelled_domain(node: Node) -> None:
         proto = onnx.NodeProto.FromString(node.extras)
         proto.ClearField("domain")
         node.extras = proto.SerializeToString()
+
+
+def _correct_constant(node: Node, log: Log) -> None:
+    """onnxruntime-genai declares lists as scalars, which only an unchanged model is saved with."""
+    for value in node.results if is_op(node, "Constant") else ():
+        tensor = constant_of(value)
+        if tensor and value.shape is not None and len(value.shape) != len(tensor.shape):
+            value.type = tensor.type
+            log.add("Corrected the declared shapes of constants", value)
 
 
 def drop_unused(values: Iterable[Value]) -> None:

@@ -63,6 +63,8 @@ def _without_names(type: ValueType | None) -> ValueType | None:
 
 def merged(found: ValueType | None, declared: ValueType | None) -> ValueType | None:
     """What inference found, with its gaps filled from the declaration."""
+    if isinstance(found, OptionalType) != isinstance(declared, OptionalType):
+        return declared or found  # ONNX lets a Loop turn an optional into its content.
     if not isinstance(found, TensorType) or not isinstance(declared, TensorType):
         return found or declared
     shape = declared.shape if found.shape is None else found.shape

@@ -170,6 +170,18 @@ def test_onnx_runtime_still_runs_the_model(body, opset):
     assert_equivalent(model.to_float16(), model, tolerance=5e-3)
 
 
+def test_onnx_runtimes_own_operators_are_converted():
+    model = wb.parse("""<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+        g (float[1, 2, 2] x) => (float[1, 2, 2] y) <float[2] w = {1, 2}> {
+        a = com.microsoft.QuickGelu(x)
+        b, , , c = com.microsoft.SkipSimplifiedLayerNormalization(a, x, w)
+        d, inverse = SimplifiedLayerNormalization(c, w)  y = Add(b, d) }""")
+    half, feeds = model.to_float16(), model.sample_inputs()
+    assert dtypes(half, [*"abcdw", "inverse"]) == [*["float16"] * 5, "float32"]
+    expected, actual = (run_in_ort(each.to_onnx(), feeds)["y"] for each in (model, half))
+    assert_same(actual, expected, rtol=5e-3, atol=5e-3)
+
+
 def test_an_unknown_operator_keeps_its_float32_input():
     half = parse("g (float[2] x) => (float[2] y) { t = Neg(x)  y = my.Op(t) }").to_float16()
     assert operators(half) == ["Cast", "Neg", "Cast", "Op"]

@@ -123,6 +123,14 @@ def test_the_bounds_of_clip_and_the_value_of_pad_take_the_type_of_the_data(dtype
     assert run_in_ort(proto, {"x": x})["y"].tolist() == [0.5, 0, 6]
 
 
+@pytest.mark.parametrize(("start", "end", "last"), [(9, 13, 0), (13, 9, 1)])
+def test_a_negative_index_of_one_hot_keeps_the_meaning_that_it_had(start, end, last):
+    text = """g (int64[2] x) => (float[2, 2] y) <int64 depth = {2}, float[2] v = {0, 1}> {
+        y = OneHot(x, depth, v) }"""
+    converted = parse(text, start).to_opset(end)
+    assert converted.run(np.int64([0, -1]))["y"].tolist() == [[1, 0], [0, last]]
+
+
 def test_the_domain_may_be_spelled_out():
     proto = around("y = ReduceMean<axes = [1]>(x)", 11).to_onnx()
     proto.opset_import[0].domain = proto.graph.node[0].domain = "ai.onnx"

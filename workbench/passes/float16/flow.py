@@ -28,7 +28,7 @@ _POSITION_INPUTS = {
     "Mod": (0, 1), "OneHot": (0, 1), "Range": (0, 1, 2), "Resize": (1, 2),
 }  # fmt: skip
 _GIVE_WHOLE_NUMBERS = ("Ceil", "Floor", "Range", "Round")
-_READ_MASKS = ("Attention", "Exp", "LogSoftmax", "ReduceLogSumExp", "Softmax")
+_READ_MASKS = ("Exp", "LogSoftmax", "ReduceLogSumExp", "Softmax")
 # With those that move data, these can pass a large number on.
 _PASS_ON = (
     "Add", "Cast", "CastLike", "Clip", "Div", "Max", "Min", "Mul", "Neg", "Sub", "Sum", "Trilu",
@@ -117,8 +117,8 @@ class Flow:
     @functools.cached_property
     def masks(self) -> set[Value]:
         """The scores of a softmax, and all that is added to them or put in their place."""
-        readers = [node for node in self.nodes if is_op(node, *_READ_MASKS) or node.domain]
-        return _closure((value for node in readers for value in self._scores(node)), self.passed_on)
+        scores = (value for node in self.nodes for value in self._scores(node))
+        return _closure(scores, self.passed_on)
 
     def passed_on(self, value: Value) -> list[Value]:
         """The values whose large numbers would show in this one."""
@@ -131,9 +131,9 @@ class Flow:
 
     def _scores(self, node: Node) -> list[Value]:
         """An attention operator, of any domain, takes its mask after the query, key and value."""
-        if node.op_type.endswith("Attention"):
+        if Trait.ATTENDS in traits_of(node):
             return [value for value in node.inputs[3:] if value and value not in self.learned]
-        return [] if node.domain else self.operands(node)
+        return self.operands(node) if is_op(node, *_READ_MASKS) else []
 
     def _compute(self, node: Node) -> bool:
         if is_op(node, "Constant"):

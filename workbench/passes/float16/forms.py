@@ -7,6 +7,7 @@ from onnx.defs import OpSchema
 
 from workbench.ir import Node, Value, is_op
 from workbench.ir.schemas import schema_of
+from workbench.ops.machinery.registry import operator_of
 from workbench.passes.float16.flow import Flow
 
 # These have a type of their own, which stays float32.
@@ -25,8 +26,19 @@ def half_form(node: Node, flow: Flow) -> Form | None:
         return None
     schema = schema_of(node, flow.opsets)
     if schema is None or node.domain:
-        return None
+        return _own_form(node, flow)
     return _onnx_form(node, schema, flow)
+
+
+def _own_form(node: Node, flow: Flow) -> Form | None:
+    """ONNX Runtime's operators have no schema in ONNX, but their kernels here declare one."""
+    operator = operator_of(node)
+    if operator is None or operator.schema is None or not operator.schema.float16:
+        return None
+    if any(node.attributes.get(name, only) != only for name, only in operator.schema.only.items()):
+        return None  # It may have further inputs, such as the float32 scales of a quantized cache.
+    outputs = _full_slots(node.outputs, flow) - {*operator.schema.float32_outputs}
+    return Form(_full_slots(node.inputs, flow), outputs)
 
 
 def _onnx_form(node: Node, schema: OpSchema, flow: Flow) -> Form | None:

@@ -54,11 +54,11 @@ def drop_additions(edit: Edit) -> None:
 
 
 def _count_axes_from_the_start(edit: Edit) -> None:
-    """Negative axes came with opset 11. Some count in the result, which has more."""
+    """Negative axes came with opset 11. Those of Unsqueeze count in its result."""
     node = edit.node
     for name, axes in list(node.attributes.items()):
         if name in ("axis", "axes") and np.min(axes, initial=0) < 0:
-            added = {"OneHot": 1, "Unsqueeze": np.size(axes)}.get(node.op_type, 0)
+            added = np.size(axes) if node.op_type == "Unsqueeze" else 0
             node.attributes[name] = np.mod(axes, edit.rank() + added).tolist()
 
 

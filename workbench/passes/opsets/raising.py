@@ -4,6 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from workbench.ir import Value, is_used
+from workbench.ir.dtypes import dtype_code
 from workbench.passes.opsets.edit import DOWN, UP, Edit, rule
 from workbench.passes.opsets.norms import define_group_norm
 
@@ -95,6 +96,23 @@ def _like_data(edit: Edit, number: float) -> Value:
     """Where inference fails, as behind another domain's operator, data is nearly always float32."""
     with np.errstate(over="ignore"):
         return edit.constant(number, edit.fact().dtype or np.float32)
+
+
+@rule(UP, 11, "OneHot")
+@rule(DOWN, 11, "OneHot")
+def _replace_negative_indices(edit: Edit) -> None:
+    """From opset 11 they count from the end. Before, they were out of range and chose nothing."""
+    if edit.settings["axis"] < -1:
+        edit.node.attributes["axis"] = edit.settings["axis"] % (edit.rank() + 1)
+    indices, known, dtype = edit.input(0), edit.data(0), edit.fact().dtype
+    if dtype is None or dtype.kind == "u" or (known is not None and (known >= 0).all()):
+        return
+    depth = edit.add("Reshape", edit.input(1), edit.constant([], np.int64))
+    other = edit.add("Cast", depth, to=dtype_code(dtype))
+    if edit.opset == 11:
+        other = edit.add("Add", indices, other)
+    is_negative = edit.add("Less", indices, edit.constant(0, dtype))
+    edit.node.set_input(0, edit.add("Where", is_negative, other, indices))
 
 
 @rule(UP, 13, *SOFTMAXES)
