@@ -192,7 +192,7 @@ def test_the_selected_node_answers_every_click(view):
     ask(view._front.transport, "toggle_breakpoint")
     assert cards(view)[0] == ("output", "p")
     view.debugger.step()
-    assert cards(view)[0] == ("output", "y")
+    assert (cards(view)[0], view.selected) == (("output", "y"), None)
     ask(view, "select", target=product)
     assert cards(view)[0] == ("output", "p")
 

@@ -174,11 +174,19 @@ class DebuggerPanel(Panel):
         with self.view._lock, debugger.timeline.lock, self.view._showing_errors():
             if self._place != debugger.position:
                 self._choice, self._place = None, debugger.position
+                self._leave_selection(debugger)
             self.transport.show(debugger, self.view._choice(self))
             self._mark_graph(debugger)
             self._inspect(debugger)
         now = time.monotonic()
         self._quiet_until = now + 4 * (now - started)
+
+    def _leave_selection(self, debugger: Debugger) -> None:
+        """After a move elsewhere, the other tabs must not go on about the old node."""
+        choice, timeline = self.view._choice(self), debugger.timeline
+        label = timeline.next_step and timeline.subject.program.labels()[timeline.next_step.node]
+        if choice is not None and label not in choice.nodes:
+            self.view.selected = None
 
     def _mark_graph(self, debugger: Debugger) -> None:
         timeline, execution = debugger.timeline, debugger.timeline.execution

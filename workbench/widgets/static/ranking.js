@@ -34,6 +34,7 @@ class Ranking {
     const { groupings, headings, isRanked } = model.get("_content");
     if (!isRanked) this.#column = 0;
     const choose = (by) => {
+      this.element.classList.remove("wb-put-away");
       model.set("by", by);
       model.save_changes();
     };
@@ -42,6 +43,8 @@ class Ranking {
         h("button", { class: "wb-button", "data-by": by, onclick: () => choose(by) }, label),
       ),
     );
+    const putAway = () => this.element.classList.toggle("wb-put-away");
+    this.#groupings.append(iconButton("Hide or show the list", "m4 10 4-4 4 4", putAway));
     this.#headings.append(
       ...["Name", ...headings].map((text, index) =>
         h("button", { title: `Sort by ${text}`, onclick: () => this.#sort(index - 1) }, text),
@@ -115,7 +118,7 @@ class Ranking {
       this.#entries,
     ];
     const hadFocus = this.#list.contains(document.activeElement);
-    for (const button of this.#groupings.children)
+    for (const button of this.#groupings.querySelectorAll("[data-by]"))
       button.setAttribute("aria-pressed", `${button.getAttribute("data-by") === by}`);
     for (const [index, heading] of [...this.#headings.children].entries()) {
       heading.setAttribute(

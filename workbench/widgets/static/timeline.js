@@ -149,8 +149,8 @@ function render({ model, el }) {
       h("span", {}, h("i", { style: `background: ${colour}` }), label);
     const caption = h(
       "span",
-      { class: "wb-note", title: "Ctrl + wheel zooms, and dragging pans." },
-      lanes.caption ?? "One run.",
+      { class: "wb-note", title: `${lanes.caption} Ctrl + wheel zooms, and dragging pans.` },
+      lanes.caption,
     );
     legend.replaceChildren(caption, ...lanes.legend.map(key));
     track.load(lanes);

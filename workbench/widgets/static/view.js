@@ -161,6 +161,8 @@ class View {
     );
     this.#stage.arithmetic.setAttribute("aria-pressed", `${Boolean(controls.shapeArithmetic)}`);
     this.#heading.innerHTML = heading; // Python has escaped all text in it.
+    const [first, ...rest] = this.#heading.querySelectorAll(":scope > .wb-warning:not(.wb-offer)");
+    if (rest.length) first.setAttribute("data-more", `${rest.length} more`);
     this.#tools.hidden = !controls.hasInputs;
     this.#sample.hidden = controls.hasInputs || !controls.canSample;
     if (
