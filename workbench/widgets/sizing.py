@@ -6,7 +6,7 @@ from typing import TypeAlias
 from workbench.analysis import analyze
 from workbench.errors import InputError
 from workbench.ir import required_inputs
-from workbench.ir.types import static_shape
+from workbench.ir.types import format_shape, static_shape
 from workbench.render.diagram.sizes import Sizes
 from workbench.runtime.inputs import Inputs, input_dims
 from workbench.support import short_name
@@ -20,7 +20,8 @@ def describe_shapes(shapes: Shapes) -> str:
     """Such as 'input_ids, attention_mask 1×128; pixels 1×3×224×224'."""
     alike: dict[str, list[str]] = {}
     for name, shape in shapes.items():
-        alike.setdefault("×".join(map(str, shape)) or "scalar", []).append(short_name(name))
+        size = "×".join(map(str, shape)) if len(shape) > 1 else format_shape(shape)
+        alike.setdefault(size, []).append(short_name(name))
     phrases = [
         f"{', '.join(names[:3])}{', …' * (len(names) > 3)} {size}" for size, names in alike.items()
     ]

@@ -1,4 +1,4 @@
-"""A profile in the view: its ranked list, and its timeline under the graph."""
+"""A profile in the view: its ranked list over its timeline."""
 
 import traitlets
 
@@ -24,8 +24,8 @@ class ProfilePanel(TablePanel):
         super().__init__(profile, profile.program)
         self.shapes = profile.data.input_shapes
         self.identity = card.title(profile), dict(self.shapes)
-        self.below = self.timeline = Timeline(profile)
-        self.bars = self.ranking
+        self.bars, self.timeline = self.ranking, Timeline(profile)
+        self.inside = [self.bars, self.timeline]
         self._words = ProfileBars(profile)
 
     def ranked(self) -> RankedList:
@@ -47,7 +47,7 @@ class ProfilePanel(TablePanel):
 
     def describe(self, choice: Choice | None) -> html.Html:
         if choice is None:
-            return html.join(html.tag("div", sentence) for sentence in self.result.summary)
+            return html.join(self.result.summary[:1])  # The list says the rest.
         if choice.group in ("", choice.name) and (words := self._words.details(choice.name)):
             return html.Html(words)
         return super().describe(choice)

@@ -133,14 +133,14 @@ function render({ model, el }) {
   const toolbar = h(
     "div",
     { class: "wb-toolbar" },
-    legend,
+    h("span"),
     iconButton("Zoom in on the timeline", "M8 3v10M3 8h10", () => track.zoom(2)),
     iconButton("Zoom out of the timeline", "M3 8h10", () => track.zoom(0.5)),
     iconButton("Show the whole run", "M2 4v8M14 4v8M4 8h8M6 6 4 8l2 2M10 6l2 2-2 2", () =>
       track.zoom(0),
     ),
   );
-  const area = h("div", { class: "wb-timeline" }, toolbar, track.element);
+  const area = h("div", { class: "wb-timeline" }, toolbar, track.element, legend);
   const tooltip = new Tooltip(area);
   el.append(area);
 
@@ -152,7 +152,8 @@ function render({ model, el }) {
       { class: "wb-note", title: `${lanes.caption} Ctrl + wheel zooms, and dragging pans.` },
       lanes.caption,
     );
-    legend.replaceChildren(caption, ...lanes.legend.map(key));
+    toolbar.firstChild.replaceWith(caption);
+    legend.replaceChildren(...lanes.legend.map(key));
     track.load(lanes);
   });
   link.watch("_marked", (items) => track.mark(items));

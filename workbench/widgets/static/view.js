@@ -131,7 +131,8 @@ class View {
   #listen() {
     const [link, stage] = [this.#link, this.#stage];
     this.#el.addEventListener("keydown", (event) => stage.press(event), { capture: true });
-    this.#heading.onclick = () => this.#heading.classList.toggle("wb-unfolded");
+    this.#heading.onclick = (event) =>
+      targetOf(event).matches("[data-more]") && this.#heading.classList.toggle("wb-unfolded");
     this.#sample.onclick = () => link.ask("settle");
     this.#colors.onchange = () => link.latest("paint", { name: this.#colors.value });
     this.#axes.onchange = () =>
