@@ -49,13 +49,13 @@ def top_centre(locator):
 
 
 def test_a_layer_opens_and_closes_in_place_in_that_explorer_alone(notebook, view):
-    before = top_centre(box(view, "/head"))
-    box(view, "/head").dblclick()
-    expect(box(view, "/head/Sin")).to_be_attached()
+    before = top_centre(box(view, "/stem"))
+    box(view, "/stem").dblclick()
+    expect(view.locator(".wb-frame")).to_be_attached()
     assert top_centre(view.locator(".wb-frame")) == pytest.approx(before, abs=3)
     expect(notebook.output(2).locator(".wb-box")).to_have_count(5)
     view.locator(".wb-heading text").dblclick()
-    assert top_centre(box(view, "/head")) == pytest.approx(before, abs=3)
+    assert top_centre(box(view, "/stem")) == pytest.approx(before, abs=3)
 
 
 def test_selection_goes_both_ways(notebook, view):

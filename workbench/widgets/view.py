@@ -222,7 +222,7 @@ class View(Explorer):
 
     def _fit_sizes(self) -> None:
         measured = self._measured()
-        sizes = self._sizing.drawn_for(measured and measured.shapes)
+        sizes = self._sizing.drawn_for(measured.shapes if measured else None)
         if sizes is not self._picture.sizes:
             self._picture.resize(sizes)
 

@@ -83,7 +83,8 @@ class DebuggerPanel(Panel):
         self.view.mark()
 
     def still(self) -> html.Html:
-        return html.join([self.heading(), debugger_html(self.debugger, hint="")])
+        cause = html.note(self.result, warning=True) if self.result else ""
+        return html.join([cause, debugger_html(self.debugger, hint="")])
 
     def close(self) -> None:
         self._is_in_front = False
