@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from workbench.ops import activations
 from workbench.ops.machinery import Family, per_element
 from workbench.ops.machinery.namespace import Array, Floats, Namespace, in_float32
@@ -45,7 +47,7 @@ def biased(x: Array, bias: Array | None) -> Array:
 def activated(xp: Namespace, x: Array, activation: str, parameters: Floats) -> Array:
     """`x` after the operator of that name, whose attributes are `parameters` in order."""
     first, second = (*parameters, 0.0, 0.0)[:2]
-    meanings = {
+    meanings: dict[str, Callable[[], Array]] = {
         "": lambda: x,
         "Clip": lambda: xp.clip(x, first, second),
         "HardSigmoid": lambda: activations.hard_sigmoid(xp, x, alpha=first, beta=second),

@@ -136,9 +136,11 @@ def qlinear_softmax(
 def pool_shapes(node: NodeTypes) -> list[Shape]:
     shape, is_last = node.shape(), node.attributes.get("channels_last")
     image = (shape[0], shape[-1], *shape[1:-1]) if is_last else shape
-    batch, channels, *sides = (*image[:2], *[1] * len(image[2:]))
     if "kernel_shape" in node.attributes:
-        batch, channels, *sides = node.like("AveragePool", image, **node.attributes)
+        pooled = node.like("AveragePool", image, **node.attributes)
+    else:
+        pooled = image[:2] + (1,) * len(image[2:])
+    batch, channels, *sides = pooled
     return [(batch, *sides, channels) if is_last else (batch, channels, *sides)]
 
 
