@@ -49,7 +49,8 @@ class PlanePickers {
   #showIndex() {
     for (const { axis, inputs } of this.#fields) {
       const position = this.#plane.index[axis];
-      for (const input of inputs) if (input.valueAsNumber !== position) input.valueAsNumber = position;
+      for (const input of inputs)
+        if (input.valueAsNumber !== position) input.valueAsNumber = position;
     }
   }
 
@@ -58,17 +59,24 @@ class PlanePickers {
     const long = [...shape.keys()].filter((axis) => shape[axis] > 1);
     const fixed = long.filter((axis) => axis !== rows && axis !== columns);
     this.#fields = [];
-    const menus = fixed.length ? [h("span", {}, this.#axisMenu("rows", long), this.#axisMenu("columns", long))] : [];
+    const menus = fixed.length
+      ? [h("span", {}, this.#axisMenu("rows", long), this.#axisMenu("columns", long))]
+      : [];
     this.element.replaceChildren(...fixed.map((axis) => this.#picker(axis)), ...menus);
   }
 
   /** @param {number} axis */
   #picker(axis) {
     const inputs = ["range", "number"].map((type) => {
-      const input = Object.assign(document.createElement("input"), { type, min: "0", max: String(this.#plane.shape[axis] - 1) });
+      const input = Object.assign(document.createElement("input"), {
+        type,
+        min: "0",
+        max: String(this.#plane.shape[axis] - 1),
+      });
       input.setAttribute("aria-label", `Index on axis ${axis}`);
       input.classList.toggle("wb-field", type === "number");
-      input.oninput = () => Number.isFinite(input.valueAsNumber) && this.move(axis, input.valueAsNumber);
+      input.oninput = () =>
+        Number.isFinite(input.valueAsNumber) && this.move(axis, input.valueAsNumber);
       input.onblur = () => this.#showIndex();
       return input;
     });
@@ -83,13 +91,23 @@ class PlanePickers {
    */
   #axisMenu(side, axes) {
     const other = side === "rows" ? "columns" : "rows";
-    const options = axes.map((axis) => h("option", { value: axis, selected: axis === this.#plane[side] }, String(axis)));
+    const options = axes.map((axis) =>
+      h("option", { value: axis, selected: axis === this.#plane[side] }, String(axis)),
+    );
     /** @param {Event} event */
     const onchange = ({ target }) => {
       const axis = Number(/** @type {HTMLSelectElement} */ (target).value);
-      this.#turn({ [side]: axis, ...(axis === this.#plane[other] && { [other]: this.#plane[side] }) });
+      this.#turn({
+        [side]: axis,
+        ...(axis === this.#plane[other] && { [other]: this.#plane[side] }),
+      });
     };
-    return h("label", {}, side, h("select", { class: "wb-field", "aria-label": `Axis of the ${side}`, onchange }, options));
+    return h(
+      "label",
+      {},
+      side,
+      h("select", { class: "wb-field", "aria-label": `Axis of the ${side}`, onchange }, options),
+    );
   }
 
   /** @param {Partial<TensorPlane>} change */
@@ -120,7 +138,13 @@ class TensorCard {
       h("code", { class: "wb-name", title: card.name }, h("bdi", {}, card.name)),
       h("code", { class: "wb-type" }, card.type),
     );
-    const parts = [title, card.figures && this.#statistics(card), card.text, this.#pictures, this.#pickers?.element];
+    const parts = [
+      title,
+      card.figures && this.#statistics(card),
+      card.text,
+      this.#pictures,
+      this.#pickers?.element,
+    ];
     this.element = h("section", { class: "wb-tensor", "data-role": card.role }, parts);
   }
 
@@ -137,11 +161,15 @@ class TensorCard {
     const key = !numbers && colourKey(card);
     if (key && image !== undefined) {
       const onclick = () => this.#ask("colour", { in_colour: !image });
-      key.append(h("button", { class: "wb-link", onclick }, image ? "As a heat map" : "As an image"));
+      key.append(
+        h("button", { class: "wb-link", onclick }, image ? "As a heat map" : "As an image"),
+      );
     }
     const isWide = numbers ? numbers[0].length > 3 : picture.matches(".wb-labelled");
     const scrolled = this.#pictures.querySelector(".wb-numbers")?.scrollLeft ?? 0;
-    this.#pictures.replaceChildren(h("div", { class: isWide ? "wb-cut wb-wide" : "wb-cut" }, picture, key));
+    this.#pictures.replaceChildren(
+      h("div", { class: isWide ? "wb-cut wb-wide" : "wb-cut" }, picture, key),
+    );
     picture.scrollLeft = scrolled;
     if (gallery) {
       /** @param {number} position */
@@ -149,7 +177,9 @@ class TensorCard {
         if (image) this.#ask("colour", { in_colour: false });
         this.#pickers.move(gallery.axis, position);
       };
-      this.#pictures.append(planeGallery(gallery, plane.index[gallery.axis], isWide ? 8 : 1.2, choose));
+      this.#pictures.append(
+        planeGallery(gallery, plane.index[gallery.axis], isWide ? 8 : 1.2, choose),
+      );
     }
     if (!isTurning) this.#pickers.show(card);
   }
@@ -161,7 +191,16 @@ class TensorCard {
       if (!links.includes(figure)) return h("div", { "data-figure": figure }, parts);
       const isAlarm = figure === "NaN" || figure === "Inf";
       const onclick = () => this.#ask("find", { figure });
-      return h("button", { class: isAlarm && "wb-alarm", "data-figure": figure, title: "Go to the next such element", onclick }, parts);
+      return h(
+        "button",
+        {
+          class: isAlarm && "wb-alarm",
+          "data-figure": figure,
+          title: "Go to the next such element",
+          onclick,
+        },
+        parts,
+      );
     });
     const chart = h("div");
     chart.innerHTML = bars; // Python made it of numbers alone.
@@ -174,7 +213,13 @@ class TensorCard {
  * @param {string} text
  */
 function workedLines(text) {
-  return text.split("\n").map((line) => h("div", {}, line.split(/(?<= [+=·] )/).map((term) => h("span", {}, term))));
+  return text.split("\n").map((line) =>
+    h(
+      "div",
+      {},
+      line.split(/(?<= [+=·] )/).map((term) => h("span", {}, term)),
+    ),
+  );
 }
 
 export default {
@@ -214,7 +259,8 @@ export default {
         heading.innerHTML = content.heading ?? ""; // Python has escaped every name in it.
         heading.hidden = !content.heading;
       }
-      views.forEach((view, position) => view.show(cards[position], position === turning));
+      for (const [position, view] of views.entries())
+        view.show(cards[position], position === turning);
       remark.replaceChildren(...workedLines(content.remark || content.hint || ""));
       remark.hidden = !remark.textContent;
       remark.classList.toggle("wb-hint", !content.remark);

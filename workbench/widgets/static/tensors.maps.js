@@ -35,7 +35,12 @@ const SPECIAL_LEVELS = {
 /** Red, green, blue and opacity by level. Zero is clear, so it is the page's colour in either theme. */
 const LEVEL_COLORS = Array.from({ length: 256 }, (_, level) => {
   const signed = level / ZERO_LEVEL - 1;
-  return SPECIAL_LEVELS[level]?.[1] ?? [...(signed < 0 ? [47, 127, 214] : [232, 104, 32]), Math.abs(signed) ** 0.7];
+  return (
+    SPECIAL_LEVELS[level]?.[1] ?? [
+      ...(signed < 0 ? [47, 127, 214] : [232, 104, 32]),
+      Math.abs(signed) ** 0.7,
+    ]
+  );
 });
 const MOST_LABELS = 40; // along one side; more are told on hover
 const MOST_FRAMED_TILES = 256;
@@ -49,7 +54,9 @@ function levelColor(level, strength = 1) {
 /** @param {number} number */
 function briefNumber(number) {
   const size = Math.abs(number);
-  return size && (size >= 1e5 || size < 1e-3) ? number.toExponential(1) : String(Number(number.toPrecision(3)));
+  return size && (size >= 1e5 || size < 1e-3)
+    ? number.toExponential(1)
+    : String(Number(number.toPrecision(3)));
 }
 
 /** @param {{levels: string}} cells */
@@ -82,14 +89,22 @@ function paintedCanvas([height, width], colorAt) {
  */
 function cellSheet(canvas, [height, width], outlines, onclick, tip) {
   const sheet = h("div", { class: "wb-cells", role: "img" }, canvas);
-  const paths = Object.entries(outlines).map(([name, path]) => `<path class="${name}" d="${path}"/>`);
-  sheet.insertAdjacentHTML("beforeend", `<svg viewBox="0 0 ${width} ${height}" preserveAspectRatio="none">${paths.join("")}</svg>`);
+  const paths = Object.entries(outlines).map(
+    ([name, path]) => `<path class="${name}" d="${path}"/>`,
+  );
+  sheet.insertAdjacentHTML(
+    "beforeend",
+    `<svg viewBox="0 0 ${width} ${height}" preserveAspectRatio="none">${paths.join("")}</svg>`,
+  );
   /** @type {(event: MouseEvent) => [number, number]} */
   const cellAt = ({ clientX, clientY }) => {
     const box = sheet.getBoundingClientRect();
     /** @type {(share: number, count: number) => number} */
     const within = (share, count) => Math.max(0, Math.min(count - 1, Math.floor(share * count)));
-    return [within((clientY - box.top) / box.height, height), within((clientX - box.left) / box.width, width)];
+    return [
+      within((clientY - box.top) / box.height, height),
+      within((clientX - box.left) / box.width, width),
+    ];
   };
   sheet.onclick = (event) => onclick(...cellAt(event));
   sheet.onmousemove = (event) => (sheet.title = tip(...cellAt(event)));
@@ -112,7 +127,12 @@ function numberTable({ numbers = [], marked, map, labels }, pick) {
       const label = labels.columns?.[column];
       const title = isRow ? `Position ${column}` : `Row ${row}, column ${column}`;
       const onclick = () => pick(row, column);
-      return h("button", { class: marks.has(`${row},${column}`) && "wb-marked", style, title, onclick }, text, label && h("small", {}, label));
+      return h(
+        "button",
+        { class: marks.has(`${row},${column}`) && "wb-marked", style, title, onclick },
+        text,
+        label && h("small", {}, label),
+      );
     }),
   );
   const style = `grid-template-columns: repeat(${width}, max-content)`;
@@ -127,24 +147,49 @@ function numberTable({ numbers = [], marked, map, labels }, pick) {
 function enlargedPlane({ map, image, marked, labels, plane }, pick) {
   const [height, width] = map.size;
   const levels = levelsOf(map);
-  const canvas = image ? colourImage(image) : paintedCanvas(map.size, (row, column) => LEVEL_COLORS[levels[row * width + column]]);
+  const canvas = image
+    ? colourImage(image)
+    : paintedCanvas(map.size, (row, column) => LEVEL_COLORS[levels[row * width + column]]);
   const marks = marked.map(([row, column]) => `M${column} ${row}h1v1h-1z`).join("");
   // One cell of a large map is too small to be seen by its outline.
-  const sights = marked.length === 1 && width > 24 ? `M0 ${marked[0][0] + 0.5}H${width}M${marked[0][1] + 0.5} 0V${height}` : "";
-  const sheet = cellSheet(canvas, map.size, { "wb-sights": sights, "wb-chosen": marks }, pick, (row, column) => {
-    const level = levels[row * width + column];
-    const value = SPECIAL_LEVELS[level]?.[0] ?? `about ${briefNumber((level / ZERO_LEVEL - 1) * map.reach)}`;
-    const words = [labels.rows?.[row], labels.columns?.[column]].filter(Boolean).join(", ");
-    return `Row ${row * map.block[0]}, column ${column * map.block[1]}${words && ` (${words})`}: ${value}`;
-  });
+  const sights =
+    marked.length === 1 && width > 24
+      ? `M0 ${marked[0][0] + 0.5}H${width}M${marked[0][1] + 0.5} 0V${height}`
+      : "";
+  const sheet = cellSheet(
+    canvas,
+    map.size,
+    { "wb-sights": sights, "wb-chosen": marks },
+    pick,
+    (row, column) => {
+      const level = levels[row * width + column];
+      const value =
+        SPECIAL_LEVELS[level]?.[0] ?? `about ${briefNumber((level / ZERO_LEVEL - 1) * map.reach)}`;
+      const words = [labels.rows?.[row], labels.columns?.[column]].filter(Boolean).join(", ");
+      return `Row ${row * map.block[0]}, column ${column * map.block[1]}${words && ` (${words})`}: ${value}`;
+    },
+  );
   sheet.classList.add("wb-map");
   sheet.setAttribute("aria-label", image ? "Image" : "Heat map");
-  const [rows, columns] = [labels.rows, labels.columns].map((texts) => (texts && texts.length <= MOST_LABELS ? texts : []));
+  const [rows, columns] = [labels.rows, labels.columns].map((texts) =>
+    texts && texts.length <= MOST_LABELS ? texts : [],
+  );
   const aspect = (plane.shape[plane.columns] ?? 1) / (plane.shape[plane.rows] ?? 1);
   const style = `--rows: ${rows.length}; --aspect: ${Math.min(Math.max(aspect, 0.4), height > 1 ? 3 : 12)}`;
   /** @type {(texts: string[], side: string) => HTMLElement} */
-  const strip = (texts, side) => h("div", { class: `wb-${side}-labels` }, texts.map((text) => h("span", { title: text }, text)));
-  return h("div", { class: rows.length || columns.length ? "wb-plane wb-labelled" : "wb-plane", style }, strip(columns, "column"), strip(rows, "row"), sheet);
+  const strip = (texts, side) =>
+    h(
+      "div",
+      { class: `wb-${side}-labels` },
+      texts.map((text) => h("span", { title: text }, text)),
+    );
+  return h(
+    "div",
+    { class: rows.length || columns.length ? "wb-plane wb-labelled" : "wb-plane", style },
+    strip(columns, "column"),
+    strip(rows, "row"),
+    sheet,
+  );
 }
 
 /** @param {{size: number[], levels: string}} image */
@@ -160,7 +205,12 @@ function colourImage(image) {
 
 /** @param {TensorState} card */
 function colourKey({ map, image }) {
-  if (image) return h("div", { class: "wb-key" }, `black ${briefNumber(image.range[0])}, white ${briefNumber(image.range[1])}`);
+  if (image)
+    return h(
+      "div",
+      { class: "wb-key" },
+      `black ${briefNumber(image.range[0])}, white ${briefNumber(image.range[1])}`,
+    );
   const { reach, isSigned, block, mask } = map;
   const levels = levelsOf(map);
   const stops = [0, 62, 125, 188, 250].slice(isSigned ? 0 : 2).map((level) => levelColor(level));
@@ -169,11 +219,22 @@ function colourKey({ map, image }) {
     .map(Number)
     .filter((level) => levels.includes(level))
     .map((level) => {
-      const name = SPECIAL_LEVELS[level][0] + (level === MASKED_LEVEL && mask ? ` (${briefNumber(mask)})` : "");
+      const name =
+        SPECIAL_LEVELS[level][0] +
+        (level === MASKED_LEVEL && mask ? ` (${briefNumber(mask)})` : "");
       return h("span", {}, h("i", { style: `background: ${levelColor(level)}` }), name);
     });
-  const shrunk = block[0] * block[1] > 1 && h("span", { title: "Each cell shows its element of greatest magnitude" }, `cells of ${block.join("×")}`);
-  const scale = reach > 0 ? h("span", {}, briefNumber(isSigned ? -reach : 0), ramp, briefNumber(reach)) : levels.includes(ZERO_LEVEL) && h("span", {}, "blank is 0");
+  const shrunk =
+    block[0] * block[1] > 1 &&
+    h(
+      "span",
+      { title: "Each cell shows its element of greatest magnitude" },
+      `cells of ${block.join("×")}`,
+    );
+  const scale =
+    reach > 0
+      ? h("span", {}, briefNumber(isSigned ? -reach : 0), ramp, briefNumber(reach))
+      : levels.includes(ZERO_LEVEL) && h("span", {}, "blank is 0");
   return h("div", { class: "wb-key" }, scale, specials, shrunk);
 }
 
@@ -187,7 +248,10 @@ function colourKey({ map, image }) {
 function planeGallery(gallery, current, aspect, choose) {
   const [count, height, width] = gallery.size;
   const levels = levelsOf(gallery);
-  const across = Math.min(Math.ceil(count / Math.max(1, Math.round(Math.sqrt(count / aspect)))), count);
+  const across = Math.min(
+    Math.ceil(count / Math.max(1, Math.round(Math.sqrt(count / aspect)))),
+    count,
+  );
   const down = Math.ceil(count / across);
   const canvas = paintedCanvas([down * height, across * width], (row, column) => {
     const tile = Math.floor(row / height) * across + Math.floor(column / width);
@@ -195,7 +259,10 @@ function planeGallery(gallery, current, aspect, choose) {
   });
   /** @param {number} tile */
   const around = (tile) => `M${tile % across} ${Math.floor(tile / across)}h1v1h-1z`;
-  const frames = count <= MOST_FRAMED_TILES ? Array.from({ length: count }, (_, tile) => around(tile)).join("") : "";
+  const frames =
+    count <= MOST_FRAMED_TILES
+      ? Array.from({ length: count }, (_, tile) => around(tile)).join("")
+      : "";
   /** @type {(row: number, column: number) => number} */
   const tileAt = (row, column) => Math.min(row * across + column, count - 1);
   const sheet = cellSheet(
@@ -207,6 +274,10 @@ function planeGallery(gallery, current, aspect, choose) {
   );
   sheet.style.cssText = `aspect-ratio: ${across} / ${down}; max-width: ${across * 72}px`;
   sheet.setAttribute("aria-label", `All planes along axis ${gallery.axis}`);
-  const caption = h("div", { class: "wb-key", title: `They share one scale, which reaches ${briefNumber(gallery.reach)}` }, `all ${count.toLocaleString("en")} on axis ${gallery.axis}`);
+  const caption = h(
+    "div",
+    { class: "wb-key", title: `They share one scale, which reaches ${briefNumber(gallery.reach)}` },
+    `all ${count.toLocaleString("en")} on axis ${gallery.axis}`,
+  );
   return h("div", { class: "wb-gallery" }, sheet, caption);
 }
