@@ -34,14 +34,16 @@ def main(folder: Path) -> None:
         diff = wb.compare(module, wb.load(folder / f"{name}.onnx"), standard_inputs(name))
         print(f"{name}: {diff.notes[0]} {diff.verdict}")
 
-    module = modules["resnet50"]
+    # The verifier takes minutes on resnet50.
+    sizes = {"depths": [1, 1, 1, 1], "hidden_sizes": [64, 128, 256, 512], "layer_type": "basic"}
+    module = transformers.ResNetForImageClassification(transformers.ResNetConfig(**sizes)).eval()
     image = (torch.from_numpy(standard_inputs("resnet50")["pixel_values"]),)
     program = torch.onnx.export(module, image, verbose=False)
     proto = program.model_proto
     own = seconds(lambda: wb.compare(module, wb.load(proto), image))
     theirs = seconds(lambda: verify_onnx_program(program, compare_intermediates=True))
     print(
-        f"resnet50: {own:.1f} s, torch.onnx.verification {theirs:.1f} s: {theirs / own:.1f} times"
+        f"ResNet-10: {own:.1f} s, torch.onnx.verification {theirs:.1f} s: {theirs / own:.1f} times"
     )
 
 
