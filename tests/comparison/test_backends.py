@@ -71,3 +71,15 @@ def test_a_device_can_be_on_either_side_or_both():
 def test_a_path_in_place_of_a_model_is_explained():
     with pytest.raises(InputError, match=r"no backend named 'other.onnx'.*wb.load\(path\)"):
         wb.compare(network(), "other.onnx")
+
+
+def test_a_product_that_onnx_runtime_rounds_to_8_bits_is_the_cause():
+    graph, rng = wb.Graph(), np.random.default_rng(0)
+    x = graph.add_input("x", "float32", (4, 64))
+    packed = graph.add_initializer("packed", rng.integers(256, size=(32, 2, 16), dtype=np.uint8))
+    scales = graph.add_initializer("scales", rng.random(64, np.float32))
+    sizes = {"K": 64, "N": 32, "bits": 4, "block_size": 32, "accuracy_level": 4}
+    product = graph.add_node("MatMulNBits", [x, packed, scales], domain="com.microsoft", **sizes)
+    graph.add_output(graph.add_node("Neg", product.outputs).outputs[0])
+    diff = wb.compare(wb.Model(graph, opset={"": 21, "com.microsoft": 1}), "onnxruntime")
+    assert diff.first_divergence is diff.worst is product

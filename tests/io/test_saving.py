@@ -311,3 +311,10 @@ def test_the_norms_that_onnxruntime_writes_in_onnxs_domain_are_saved(tmp_path, o
     for each in (model, model.pin({"N": 1})):
         each.save(tmp_path / "m.onnx")
         assert onnx.load(tmp_path / "m.onnx") == each.to_onnx()
+
+
+def test_a_constant_that_is_declared_wrongly_does_not_stop_a_save(tmp_path):
+    model = wb.parse("""g (float[2] x) => (float[2] y) <int64 s> {
+        s = Constant<value=int64[1] {2}>() r = Reshape(x, s) y = Neg(r) }""")
+    model.extract(outputs=["r"]).save(tmp_path / "piece.onnx")
+    assert wb.load(tmp_path / "piece.onnx").run([1, 2])["r"].tolist() == [1, 2]

@@ -11,6 +11,7 @@ from workbench.errors import BackendError, WorkbenchError
 from workbench.ir import Node, Program, Value, is_op
 from workbench.ir.dtypes import stored_bits
 from workbench.ir.liveness import last_uses
+from workbench.ops import own_schema_of
 from workbench.runtime import Engine, Plan, Step
 from workbench.runtime.delegates import ForeignNode
 from workbench.runtime.planner import Planner
@@ -112,6 +113,8 @@ def _sources_of(step: Step) -> list[Value]:
 
 def _signature(node: Node, attributes: Mapping[str, Any], opsets: Mapping[str, int]) -> Any:
     """Nodes of one signature share a session. Packed weights must be built into their own."""
+    if (schema := own_schema_of(node)) and schema.parameters:
+        return node  # Only then does MatMulNBits follow its `accuracy_level`.
     if any(value.tensor and stored_bits(value.tensor.dtype) < 8 for value in node.operands):
         return node
     slots = tuple(map(bool, node.inputs)), tuple(map(bool, node.outputs))

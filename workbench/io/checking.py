@@ -28,6 +28,7 @@ def check(program: Program, confirm_sizes: Callable[[Program], bool] | None = No
         graph.validate()
     proto = outline(program)
     _disown_runtime_operators(proto)
+    _forget_types_of_constants(proto)
     try:
         onnx.checker.check_model(_with_ranks(proto))
         if not all(map(is_unedited, program.top_graphs())):
@@ -70,6 +71,15 @@ def _disown_runtime_operators(proto: onnx.ModelProto) -> None:
                 if _RUNTIME_DOMAIN not in opsets:
                     owner.opset_import.add(domain=_RUNTIME_DOMAIN, version=1)
                     opsets[_RUNTIME_DOMAIN] = 1
+
+
+def _forget_types_of_constants(proto: onnx.ModelProto) -> None:
+    """A Constant tells its own type. onnxruntime-genai declares its vectors to be scalars."""
+    for graph in _graphs(proto.graph):
+        constants = {name for n in graph.node if n.op_type == "Constant" for name in n.output}
+        for info in graph.value_info:
+            if info.name in constants:
+                info.ClearField("type")
 
 
 def _graphs(body: Any) -> Iterator[Any]:
