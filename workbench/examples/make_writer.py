@@ -103,7 +103,7 @@ def add_places(build: Builder, mask: Value, positions: Value) -> Places:
     real = build.node(layer, "Unsqueeze", mask, build.constant("by_key", [1, 2]))
     real = build.node(layer, "Cast", real, to=np.bool_)
     visible = build.node(layer, "And", build.node(layer, "And", earlier, near), real)
-    scores = [build.constant(*pair, np.float32) for pair in (("seen", 0), ("hidden", -1e4))]
+    scores = build.constant("seen", 0, np.float32), build.constant("hidden", -1e4, np.float32)
     return Places(cos, sin, build.node(layer, "Where", visible, *scores))
 
 
@@ -144,7 +144,8 @@ def add_attention(build: Builder, index: int, x: Value, places: Places) -> tuple
 
 
 def write_writer(weights: Weights, bits: float) -> None:
-    build, cache = Builder("writer", weights), []
+    build = Builder("writer", weights)
+    cache: list[Value] = []
     tokens, mask, positions = (
         build.graph.add_input(name, "int64", ("batch", length))
         for name, length in (("input_ids", NEW), ("attention_mask", TOTAL), ("position_ids", NEW))

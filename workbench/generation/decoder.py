@@ -61,7 +61,8 @@ class Decoder:
     def token_count(self) -> int | None:
         """The size of its vocabulary, where the graph tells."""
         size = (self.logits.shape or (None,))[-1]
-        return smallest_table(self.ports.tokens, {}) or (size if is_static(size) else None)
+        rows = smallest_table(self.ports.tokens, {})
+        return max(rows or 0, size if is_static(size) else 0) or None
 
     @property
     def needs_encoder(self) -> bool:

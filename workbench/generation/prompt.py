@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.backends import get_backend
 from workbench.errors import InputError
 from workbench.generation.decoder import Decoder
 from workbench.generation.vocabulary import Vocabulary
@@ -92,4 +93,7 @@ def _token_ids(given: Any, count: int | None) -> np.ndarray[Any, Any]:
 
 def _copied(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """Any step can be run again later, when the caller may have filled its arrays anew."""
-    return {name: np.asarray(data).copy() for name, data in arrays.items()}
+    try:
+        return {name: get_backend("numpy").as_array(data).copy() for name, data in arrays.items()}
+    except ValueError as error:
+        raise InputError(f"The prompt holds something that is no array: {error}") from None

@@ -12,9 +12,10 @@ from fractions import Fraction
 from typing import Any
 
 _LONGEST = 500
-_POLYNOMIAL = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _OPERATORS: dict[type, Callable[..., Any]] = {
-    **_POLYNOMIAL,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
     ast.Div: Fraction,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
@@ -51,7 +52,7 @@ class Formula:
 
     @property
     def is_polynomial(self) -> bool:
-        return not self._uses(ast.Call, *(_OPERATORS.keys() - _POLYNOMIAL.keys()))
+        return not self._uses(ast.Call, ast.Div, ast.FloorDiv, ast.Mod)
 
     @property
     def may_be_name(self) -> bool:

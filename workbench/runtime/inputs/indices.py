@@ -9,7 +9,8 @@ from workbench.ops import moved_inputs
 from workbench.runtime.inputs.dims import is_static
 
 _INDEX_SLOTS = {
-    "Gather": 1, "GatherElements": 1, "Scatter": 1, "ScatterElements": 1, "RoiAlign": 2,
+    "Gather": 1, "GatherBlockQuantized": 1, "GatherElements": 1, "Scatter": 1,
+    "ScatterElements": 1, "RoiAlign": 2,
 }  # fmt: skip
 
 InputShapes = Mapping[Value, Sequence[int]]
@@ -18,6 +19,7 @@ InputShapes = Mapping[Value, Sequence[int]]
 def smallest_table(indices: Value, inputs: InputShapes) -> int | None:
     """The fewest rows of any table in which the value is looked up."""
     sizes, pending, seen = [], [indices], {indices}
+    fallback = None
     while pending:
         value = pending.pop()
         for node in _readers(value):
@@ -26,12 +28,12 @@ def smallest_table(indices: Value, inputs: InputShapes) -> int | None:
                 shape, axis = _table_shape(node.inputs[0], inputs), node.attributes.get("axis", 0)
                 if isinstance(axis, int) and -len(shape) <= axis < len(shape):
                     sizes += [shape[axis]] if is_static(shape[axis]) else []
-                if not is_op(node, "Gather") and not sizes:
-                    sizes.append(1)  # Of a computed tensor, only the first row is sure to exist.
+                if not is_op(node, "Gather"):
+                    fallback = 1  # Of a computed tensor, only the first row is sure to exist.
             elif is_op(node, "Cast", "Where") or node.inputs.index(value) in moved_inputs(node):
                 pending += [result for result in node.results if result not in seen]
                 seen.update(node.results)
-    return max(1, min(sizes)) if sizes else None
+    return max(1, min(sizes)) if sizes else fallback
 
 
 def _readers(value: Value) -> Iterator[Node]:
