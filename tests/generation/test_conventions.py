@@ -105,6 +105,26 @@ def test_transformers_js_keeps_the_settings_above_models_of_several_precisions(t
     assert gen.text == " ".join(f"w{token}" for token in gen.tokens)
 
 
+def test_the_encoder_and_the_tokenizer_come_from_the_same_commit_of_the_hub(tmp_path, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+    commit, revisions = "c0ffee" + "0" * 34, []
+    snapshot = tmp_path / "models--owner--repo/snapshots" / commit
+    with_encoder(snapshot / "onnx", decoders.text_encoder())
+    write_folder(snapshot, tokenizer=decoders.word_tokenizer())
+
+    def download(repo, name, revision):
+        revisions.append(revision)
+        if not (snapshot / name).exists():
+            raise hub.errors.EntryNotFoundError(name)
+        return str(snapshot / name)
+
+    monkeypatch.setattr(hub, "hf_hub_download", download)
+    model = wb.load("hf://owner/repo/onnx/decoder_model_merged.onnx")
+    gen = model.generate("w3 w14 w15 w9", max_tokens=5)
+    assert gen.tokens == expected_tokens([START], 5, states=WEIGHTS["embedding"][PROMPT])
+    assert set(revisions[1:]) == {commit}
+
+
 def test_the_head_size_comes_from_the_settings_where_the_graph_does_not_tell(tmp_path):
     proto = decoders.optimum(head="kv_cache_dim")
     with pytest.raises(InputError, match=r"pin\(dims=\{'kv_cache_dim'"):
