@@ -115,7 +115,7 @@ class DeviceNamespace(Namespace):
         both = self.to_host(self.concatenate([part.view(np.uint8) for part in parts]))
         figures, data = np.split(both, [parts[0].nbytes])
         _judge(checks, figures.view(np.int64))
-        return data.view(x.dtype).reshape(x.shape)
+        return np.reshape(data.view(x.dtype), x.shape)
 
     def _figures_of(self, checks: Sequence[_Check]) -> Array:
         return self.stack([self.cast(x, np.int64) for check in checks for x in check.figures])
@@ -174,7 +174,7 @@ class DeviceBackend(Backend):
         if not isinstance(data, self.array_type):
             return data
         state = self.xp.state
-        if state.held and data.size and not state.defers:
+        if state.held and not state.defers:
             checks, state.held = state.held, []
             array = self.xp.to_host_checking(data, checks)
         else:
