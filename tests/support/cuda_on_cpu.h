@@ -1,13 +1,11 @@
 // Just enough of CUDA to run this project's kernels as C++, one block after another.
 #include <algorithm>
-#include <barrier>
 #include <bit>
 #include <cmath>
-#include <cstring>
-#include <deque>
-#include <thread>
+#include <csetjmp>
+#include <functional>
+#include <ucontext.h>
 #include <utility>
-#include <vector>
 
 #define __device__
 #define __global__
@@ -32,19 +30,55 @@ struct __nv_bfloat16 {
 inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 
 struct Index { unsigned x; };
-static thread_local Index threadIdx;
-static Index blockIdx, blockDim;
-static std::deque<std::barrier<>> barriers;  // one for each warp, then one for the block
+static Index threadIdx, blockIdx, blockDim;
 
-inline void __syncthreads() { barriers.back().arrive_and_wait(); }
+// Threads that cooperate take turns, each as far as its next barrier. So the kernel must bring
+// every thread that is still running to the same barriers.
+struct Thread {
+  jmp_buf place;  // Unlike swapcontext, a jump makes no system call.
+  bool has_started, is_done;
+  char stack[1 << 16];
+};
+static Thread threads[1024];
+static jmp_buf scheduler;
+static std::function<void()> run_thread;
 
-inline float __shfl_xor_sync(unsigned, float value, int lanes) {
+static void __syncthreads() {
+  if (!_setjmp(threads[threadIdx.x].place)) _longjmp(scheduler, 1);
+}
+
+static float __shfl_xor_sync(unsigned, float value, int lanes) {
   static float offered[1024];
   offered[threadIdx.x] = value;
-  barriers[threadIdx.x / 32].arrive_and_wait();
+  __syncthreads();
   value = offered[threadIdx.x ^ lanes];
-  barriers[threadIdx.x / 32].arrive_and_wait();
+  __syncthreads();
   return value;
+}
+
+static void serve() {
+  for (;; __syncthreads()) {
+    run_thread();
+    threads[threadIdx.x].is_done = true;
+  }
+}
+
+static void resume(Thread& thread) {
+  if (_setjmp(scheduler)) return;
+  if (std::exchange(thread.has_started, true)) _longjmp(thread.place, 1);
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack.ss_sp = thread.stack;
+  context.uc_stack.ss_size = sizeof thread.stack;
+  makecontext(&context, serve, 0);
+  setcontext(&context);
+}
+
+static void run_in_turns() {
+  for (unsigned i = 0; i < blockDim.x; ++i) threads[i].is_done = false;
+  while (!std::all_of(threads, threads + blockDim.x, [](Thread& t) { return t.is_done; }))
+    for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x)
+      if (!threads[threadIdx.x].is_done) resume(threads[threadIdx.x]);
 }
 
 // Arguments arrive as bytes, as they do in CUDA. Returns false if their sizes are not the kernel's.
@@ -53,20 +87,15 @@ bool launch(void (*kernel)(A...), unsigned grid, unsigned block, bool cooperativ
             size_t* sizes, size_t count) {
   size_t expected[] = {sizeof(A)...};
   if (count != sizeof...(A) || !std::equal(sizes, sizes + count, expected)) return false;
-  auto run = [&](unsigned thread) {
-    threadIdx.x = thread;
+  run_thread = [&] {
     [&]<size_t... I>(std::index_sequence<I...>) {
       kernel(*reinterpret_cast<A*>(bytes[I])...);
     }(std::index_sequence_for<A...>{});
   };
   blockDim.x = block;
-  barriers.clear();
-  for (unsigned warp = 0; warp < block / 32; ++warp) barriers.emplace_back(32);
-  barriers.emplace_back(block);
   for (blockIdx.x = 0; blockIdx.x < grid; ++blockIdx.x) {
-    std::vector<std::jthread> threads;
-    for (unsigned thread = 0; thread < block; ++thread)
-      cooperative ? void(threads.emplace_back(run, thread)) : run(thread);
+    if (cooperative) run_in_turns();
+    else for (threadIdx.x = 0; threadIdx.x < block; ++threadIdx.x) run_thread();
   }
   return true;
 }

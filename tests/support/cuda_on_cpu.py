@@ -35,7 +35,7 @@ def build(code):
     names = set(re.findall(r"(?:__global__ void |^[A-Z]+\()(\w+)", code, re.MULTILINE))
     entries = [ENTRY.format(name, int("__shfl" in code)) for name in names - {"name"}]
     code = re.sub(r"#include <cuda_.*", "", code)
-    options = ["-std=c++20", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", "-pthread"]
+    options = ["-std=c++20", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", "-U_FORTIFY_SOURCE"]
     with tempfile.TemporaryDirectory() as folder:
         library, header = f"{folder}/kernels.so", Path(__file__).with_suffix(".h")
         command = [compiler, *options, "-include", header, "-o", library, "-x", "c++", "-"]
