@@ -64,3 +64,13 @@ def test_a_constant_that_is_declared_with_the_wrong_rank_does_not_stop_a_save(tm
         axes = Constant<value = int64[1] {0}>()  y = ReduceSum(x, axes) }""")
     model.pin({"N": 2}).save(tmp_path / "pinned.onnx")
     assert wb.load(tmp_path / "pinned.onnx").graph.value("axes").shape == (1,)
+
+
+def test_a_name_that_is_given_two_sizes_settles_nothing_else():
+    model = parse("g (float[n, n] x, float[n] z) => (float[n, n] y) { y = my.Op(x, z) }")
+    pinned = model.pin(shapes={"x": (3, 5)})
+    assert [value.shape for value in (*pinned.graph.inputs, *pinned.graph.outputs)] == [
+        (3, 5),
+        (None,),
+        (None, None),
+    ]

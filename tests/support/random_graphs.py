@@ -12,7 +12,7 @@ OPSETS = (7, 9, 10, 11, 12, 13, 16, 17, 18, 19, 20, 21, 23)
 # Batch, height and width. A runtime holds a run to none of these names.
 DIMENSIONS = (
     ("batch", 3, 5), (2, 3, 5), ("batch", "height", "width"), (None, None, None), ("2", "1", "4"),
-    ("batch size", "past", "past + 1"), ("N", "unk__1", "2*frames"),
+    ("n", "dyn", "dyn"), ("batch size", "past", "past + 1"), ("N", "unk__1", "2*frames"),
 )  # fmt: skip
 SHAPE = (2, CHANNELS, 3, 5)
 

@@ -24,18 +24,27 @@ def pin(
         raise InputError(f"Say what to pin: dims={{name: size}} or shapes={{input: shape}}.{hint}")
     log = Log()
     pinned = working_copy(program, log)
-    sizes: dict[Dim, Dim] = {}
-    for value, shape in input_shapes(pinned.graph, dims, shapes).items():
+    settled = input_shapes(pinned.graph, dims, shapes)
+    sizes = _sizes_by_name(settled)
+    for value, shape in settled.items():
+        if value.name not in (shapes or {}) and value.shape and shape:
+            shape = tuple(sizes.get(old, new) for old, new in zip(value.shape, shape, strict=True))
         if isinstance(value.type, TensorType | None) and shape not in (None, value.shape):
             _check_default(value, shape)
-            pairs = zip(value.shape or (), shape or (), strict=False)
-            for old, new in pairs:
-                if dim_name(old):  # A name that is given two sizes says nothing of either.
-                    sizes[old] = new if sizes.get(old, new) == new else None
             value.type = TensorType(value.dtype, shape)
             log.add(f"Pinned inputs to {format_shape(shape)}", value)
     _refresh_declarations(pinned, sizes, log)
     return log.finish(pinned)
+
+
+def _sizes_by_name(settled: Mapping[Value, tuple[Dim, ...] | None]) -> dict[Dim, Dim]:
+    """A name that is given two sizes says nothing of either."""
+    sizes: dict[Dim, Dim] = {}
+    for value, shape in settled.items():
+        for old, new in zip(value.shape or (), shape or (), strict=False):
+            if dim_name(old):
+                sizes[old] = new if sizes.get(old, new) == new else None
+    return sizes
 
 
 def _check_default(value: Value, shape: tuple[Dim, ...] | None) -> None:

@@ -10,6 +10,7 @@ from workbench.analysis.shapes.inference import infer
 from workbench.ir import Dim, OptionalType, Program, SequenceType, TensorType, Value, ValueType
 
 Types = Mapping[Value, ValueType]
+_CONTAINERS = (SequenceType, OptionalType)
 
 
 def proven_types(program: Program, *, trust_names: bool = True) -> Types:
@@ -49,7 +50,7 @@ def _with_open_inputs(program: Program, twins: dict[Any, Any], trust_names: bool
 
 
 def without_shape(type: ValueType | None) -> ValueType | None:
-    if isinstance(type, SequenceType | OptionalType):
+    if isinstance(type, _CONTAINERS):
         return dataclasses.replace(type, element=without_shape(type.element))
     return dataclasses.replace(type, shape=None) if isinstance(type, TensorType) else type
 
@@ -65,6 +66,8 @@ def merged(found: ValueType | None, declared: ValueType | None) -> ValueType | N
     """What inference found, with its gaps filled from the declaration."""
     if isinstance(found, OptionalType) != isinstance(declared, OptionalType):
         return declared or found  # ONNX lets a Loop turn an optional into its content.
+    if isinstance(found, _CONTAINERS) and isinstance(declared, _CONTAINERS):
+        return dataclasses.replace(found, element=merged(found.element, declared.element))
     if not isinstance(found, TensorType) or not isinstance(declared, TensorType):
         return found or declared
     shape = declared.shape if found.shape is None else found.shape

@@ -7,6 +7,7 @@ from onnx.defs import OpSchema
 
 from workbench.ir import Node, Value, is_op
 from workbench.ir.schemas import schema_of
+from workbench.ops.machinery.binding import unhandled
 from workbench.ops.machinery.registry import operator_of
 from workbench.passes.float16.flow import Flow
 
@@ -35,7 +36,7 @@ def _own_form(node: Node, flow: Flow) -> Form | None:
     operator = operator_of(node)
     if operator is None or operator.schema is None or not operator.schema.float16:
         return None
-    if any(node.attributes.get(name, only) != only for name, only in operator.schema.only.items()):
+    if unhandled(operator, node, node.attributes):
         return None  # It may have further inputs, such as the float32 scales of a quantized cache.
     outputs = _full_slots(node.outputs, flow) - {*operator.schema.float32_outputs}
     return Form(_full_slots(node.inputs, flow), outputs)
