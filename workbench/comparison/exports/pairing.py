@@ -1,6 +1,6 @@
 """Decide which value of the model each recorded tensor is compared with."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from workbench.comparison.alignment import is_computed
@@ -75,7 +75,11 @@ class Pairing:
 
     def _outputs(self, same: Mapping[int, Value], named: Mapping[int, Value]) -> dict[int, Value]:
         """By their numbers, else by shape, else in order: an export may leave some outputs out."""
-        tests = [self._is_same, self._has_shape, lambda place, value: True]
+        tests: list[Callable[[int, Value], bool]] = [
+            self._is_same,
+            self._has_shape,
+            lambda *_: True,
+        ]
         if (known := self.recording.outputs) is None:
             places = reversed(range(len(self.recording.tensors)))
             known, tests = [p for p in places if p not in same or same[p].is_output], tests[:2]
