@@ -52,7 +52,7 @@ def test_tensors_of_different_shapes_are_shown_without_a_difference():
 
 def test_the_list_the_chart_and_the_graph_select_in_a_browser(lab):
     notebook = lab.run([SETUP], height=1300)
-    output = notebook.output(0)
+    output = notebook.output(0).locator(".wb-view")
     heading, rows = output.locator(".wb-words"), output.locator(".wb-ranked-row")
     expect(output).to_contain_text("The models differ, first at Conv '/conv1/Conv'")
     expect(heading).to_contain_text("/conv2/Conv")

@@ -23,7 +23,7 @@ def test_stepping_breakpoints_scrubbing_and_the_inspector(lab):
     counter, heading = view.locator(".wb-counter"), view.locator(".wb-tensors-heading")
     output = view.locator(".wb-tensor[data-role=output]")
 
-    output.get_by_role("button", name="22").click()
+    output.get_by_role("button", name="22", exact=True).click()
     expect(view.locator(".wb-sum")).to_have_text("p[0,1] = 1 × 6 + 2 × 8 = 22")
     expect(view.locator(".wb-tensor[data-role=weight] .wb-marked")).to_have_text(["6", "8"])
 

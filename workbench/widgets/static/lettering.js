@@ -43,6 +43,7 @@ class Line {
           isFirst && kept > 1
             ? `${span.words.slice(0, head)}…${span.words.slice(span.words.length - kept + head)}`
             : "";
+        words = words.replace(/…\s*…/, "…");
         isWhole = false;
       }
       left -= words ? width(words) + (isFirst ? 0 : SPAN_GAP) : 0;
@@ -125,11 +126,13 @@ class Lettering {
       if (size > LEAST_PIXELS) line.letter(size, rect.width - 30);
     }
     for (const badge of this.#badges) {
-      for (const shape of badge.children)
-        shape.setAttribute(
-          "style",
-          `scale: ${size / LEAST_PIXELS}; transform-origin: ${badge.firstElementChild.getAttribute("width")}px 11px`,
-        );
+      // A box's badge grows up and out from its corner, away from the title.
+      const [width, height] = ["width", "height"].map((side) =>
+        Number(badge.firstElementChild.getAttribute(side)),
+      );
+      const [x, y] = badge.closest(".wb-box") ? [0.3 * width, height + 2] : [width, height / 2];
+      const style = `scale: ${size / LEAST_PIXELS}; transform-origin: ${x}px ${y}px`;
+      for (const shape of badge.children) shape.setAttribute("style", style);
     }
     for (const { rect, isGroup, lines } of this.#boxes) {
       for (const line of lines) line.reset();
