@@ -24,13 +24,15 @@ class TokenStrip {
     el.classList.add("wb-tokens");
     el.append(this.#text, this.#odds);
     this.#text.onpointerleave = () => this.#describe(this.#step);
-    this.#text.onkeydown = (event) => this.#onKey(event);
+    // The debugger takes the arrow keys of the whole view at the document, so this comes before.
+    window.addEventListener("keydown", this.#onKey, { capture: true });
     this.#link.watch("_text", ({ prompt, tokens }) => this.#write(prompt, tokens));
     this.#link.watch("_step", (step) => this.#mark(step));
     requestAnimationFrame(() => this.#mark(this.#step)); // Only then is there anything to scroll.
   }
 
   close() {
+    window.removeEventListener("keydown", this.#onKey, { capture: true });
     this.#link.close();
   }
 
@@ -61,13 +63,15 @@ class TokenStrip {
   }
 
   /** @param {KeyboardEvent} event */
-  #onKey(event) {
+  #onKey = (event) => {
     const here = this.#buttons.indexOf(targetOf(event));
     const move = { ArrowLeft: -1, ArrowRight: 1, Enter: 0 }[event.key];
-    if (here < 0 || move === undefined) return;
+    const isShortcut = event.shiftKey || event.ctrlKey || event.metaKey || event.altKey;
+    if (here < 0 || move === undefined || isShortcut) return;
     event.preventDefault();
+    event.stopPropagation();
     this.#pick(clamp(here + move, 0, this.#buttons.length - 1));
-  }
+  };
 
   /** @param {number} step */
   #mark(step) {
