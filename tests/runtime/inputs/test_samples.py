@@ -97,6 +97,11 @@ def test_any_two_lengths_of_a_decoder_give_the_third():
         model.sample_inputs({"total_sequence_length": 16, "past": 256, "new": 1})
 
 
+def test_a_part_of_a_decoder_keeps_the_size_of_its_heads():
+    piece = wb.load(decoders.genai()).extract(inputs=["x"], outputs=["own"])
+    assert piece.sample_inputs()["past_key_values.0.key"].shape[-1] == 8
+
+
 def test_a_sweep_of_the_past_times_inputs_that_fit():
     table = wb.sweep(wb.load(decoders.genai()), {"new": 1, "past": [0, 64]}, budget=0).table()
     assert len(table) == 2

@@ -58,21 +58,25 @@ class Ports:
         return (self.tokens.shape or (None,))[-1]
 
 
+def cache_slots(graph: Graph) -> list[CacheSlot]:
+    """The inputs that are named as a cache is. A part of a decoder has them too."""
+    outputs, slots = {value.name: value for value in graph.outputs}, []
+    for value in required_inputs(graph):
+        if _PAST.match(value.name):
+            slot = CacheSlot(value, None, bool(re.search("encoder|cross", value.name)))
+            present = next((outputs[n] for n in slot.present_names() if n in outputs), None)
+            slots.append(slot._replace(present=present))
+    return slots
+
+
 def decoder_ports(graph: Graph) -> Ports | None:
     """None when no input takes token IDs. Beside a cache, that input may have any name."""
     inputs = {value.name: value for value in required_inputs(graph)}
-    outputs = {value.name: value for value in graph.outputs}
 
     def named(*names: str) -> Value | None:
         return next((inputs[name] for name in names if name in inputs), None)
 
-    cache = []
-    for name, value in inputs.items():
-        if _PAST.match(name):
-            slot = CacheSlot(value, None, bool(re.search("encoder|cross", name)))
-            present = next((outputs[n] for n in slot.present_names() if n in outputs), None)
-            if present is not None or slot.is_cross:
-                cache.append(slot._replace(present=present))
+    cache = [slot for slot in cache_slots(graph) if slot.present or slot.is_cross]
     tokens = named(*TOKEN_NAMES) or next((v for v in inputs.values() if cache and _is_ids(v)), None)
     if tokens is None:
         return None

@@ -3,7 +3,7 @@
 from workbench.io.companions import Companions
 from workbench.ir import Program, Value
 from workbench.ir.queries import stored_tensor
-from workbench.runtime.inputs.decoders import CacheSlot, decoder_ports
+from workbench.runtime.inputs.decoders import CacheSlot, cache_slots
 from workbench.runtime.inputs.dims import derived_dims, dim_name, input_dims, is_static
 
 _SETTINGS = {1: ("num_key_value_heads", "num_attention_heads"), 3: ("head_size", "head_dim")}
@@ -11,8 +11,8 @@ _SETTINGS = {1: ("num_key_value_heads", "num_attention_heads"), 3: ("head_size",
 
 def cache_dims(program: Program) -> dict[str, int]:
     """By name, such as onnxruntime-genai's 'kv_cache_dim'."""
-    ports, found = decoder_ports(program.graph), {}
-    for slot in ports.cache if ports else ():
+    found = {}
+    for slot in cache_slots(program.graph):
         for axis, size in head_axes(program, slot).items():
             if name := dim_name((slot.past.shape or ())[axis]):
                 found[name] = size
