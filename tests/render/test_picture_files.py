@@ -84,8 +84,10 @@ def test_any_name_stays_text_in_dot():
 
 
 def test_any_name_stays_text_in_the_summary():
-    page = Page(awkward()._repr_html_())
-    assert not page.tags & {"script", "img"}
+    markup = awkward()._repr_html_()
+    page = Page(markup)
+    assert "script" not in page.tags
+    assert markup.count("<img") == markup.count('<img alt="Picture"') == 1
     assert "onerror" not in page.attributes
     assert AWKWARD_NAMES[7] in page.text
 
