@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -93,10 +94,12 @@ class RankedList(Picker):
         return [amounts[column.name] for column in self._columns]
 
     def _node_line(self, row: Row) -> dict[str, Any]:
-        """Exporters end a name with its operator, which has a column of its own."""
+        """An exporter's name is a layer and an operator, or says nothing without its layer."""
         label, op = row.node.label, row.node.op
         layer, _, last = label.rpartition("/")
         name, kind = (layer, last) if layer and last.startswith(op) else (label, op)
+        if label.startswith(f"node_{op}") and row.node.layer != "/":
+            name, kind = _numbered_part(row.node.layer), label.removeprefix("node_")
         return self._line("node", label, label, [row], name, kind) | {"color": self._color(row)}
 
     def _line(
@@ -113,6 +116,12 @@ class RankedList(Picker):
             "texts": list(map(amount_text, amounts, self._columns)),
             "sizes": list(map(_size, amounts)),
         }
+
+
+def _numbered_part(layer: str) -> str:
+    """From its first numbered part to its last, where it has any: 'stages.2/layers.0'."""
+    numbered = re.search(r"[^/]*\d(.*\d)?[^/]*", layer)
+    return numbered.group() if numbered else layer
 
 
 def _size(amount: Amount) -> float:

@@ -5,6 +5,7 @@ const LEAST_PIXELS = 11;
 const SMALLEST_READABLE = 0.45; // Below this scale, a box has no room even for its title.
 const NARROWEST = 0.8; // A line is condensed this far before it is cut or left out.
 const SPAN_GAP = 7;
+const CROWDED = 14; // With text larger than this, badges would run into each other.
 const LEADING = 1.1;
 const STUCK_TITLE = 18; // pixels from one title that is held at the edge to the next
 
@@ -66,7 +67,7 @@ class Line {
 }
 
 class Lettering {
-  /** @type {{rect: Rect, isGroup: boolean, lines: Line[]}[]} */
+  /** @type {{rect: Rect, isGroup: boolean, lines: Line[], badge: Element | null, figure?: Line}[]} */
   #boxes = [];
   /** @type {{rect: Rect, title: SVGGElement, line: Line, parent: string | null, id: string}[]} */
   #headings = [];
@@ -84,11 +85,27 @@ class Lettering {
         (text) => new Line(text, family, Number(size)),
       );
     const all = (selector) => /** @type {SVGGElement[]} */ ([...world.querySelectorAll(selector)]);
-    this.#boxes = all(".wb-box").map((box) => ({
-      rect: graph.rect(box.dataset.id),
-      isGroup: box.matches(".wb-closed"),
-      lines: linesOf(box),
-    }));
+    this.#boxes = all(".wb-box").map((box) => {
+      const [rect, lines, badge] = [
+        graph.rect(box.dataset.id),
+        linesOf(box),
+        box.querySelector(".wb-badge"),
+      ];
+      // The badge's figure, as a line for inside the box.
+      const text =
+        badge &&
+        box.appendChild(
+          svgElement("text", {
+            x: rect.width / 2,
+            y: 0,
+            "text-anchor": "middle",
+            visibility: "hidden",
+          }),
+        );
+      text?.appendChild(svgElement("tspan")).append(badge.textContent);
+      const figure = text && new Line(text, family, Number(size));
+      return { rect, isGroup: box.matches(".wb-closed"), lines, badge, figure };
+    });
     this.#headings = all(".wb-heading").map((heading) => {
       const { id } = heading.dataset;
       const [line] = linesOf(heading);
@@ -112,7 +129,10 @@ class Lettering {
     for (const { rect, title, id, parent } of this.#headings) {
       const floor = floors.get(parent) ?? -view.top / view.scale;
       const down = clamp(floor - rect.y, 0, Math.max(rect.height - 28, 0));
-      const across = clamp(-view.left / view.scale - rect.x, 0, Math.max(rect.width - 120, 0));
+      // Once it would come down among the boxes, it goes to the corner, below those around it.
+      const toEdge = -view.left / view.scale - rect.x;
+      const isHeld = down > row / 2 && down < rect.height - 28;
+      const across = isHeld ? toEdge : clamp(toEdge, 0, Math.max(rect.width - 120, 0));
       title.setAttribute("transform", `translate(${across} ${down})`);
       floors.set(id, down ? rect.y + down + row : floor);
     }
@@ -133,14 +153,18 @@ class Lettering {
       const [x, y] = badge.closest(".wb-box") ? [0.3 * width, height + 2] : [width, height / 2];
       const style = `scale: ${size / LEAST_PIXELS}; transform-origin: ${x}px ${y}px`;
       for (const shape of badge.children) shape.setAttribute("style", style);
+      badge.style.display = size > CROWDED && !badge.closest(".wb-box") ? "none" : "";
     }
-    for (const { rect, isGroup, lines } of this.#boxes) {
-      for (const line of lines) line.reset();
-      if (size > LEAST_PIXELS) this.#fill(rect, isGroup, lines);
+    for (const { rect, isGroup, lines, badge, figure } of this.#boxes) {
+      const all = figure && size > CROWDED ? [...lines, figure] : lines;
+      for (const line of all) line.reset();
+      const isInside = size > LEAST_PIXELS && this.#fill(rect, isGroup, all).includes(figure);
+      figure?.text.setAttribute("visibility", isInside ? "visible" : "hidden");
+      badge?.setAttribute("visibility", isInside ? "hidden" : "visible");
     }
   }
 
-  /** The title stays, then the last lines, which have the shape. @param {Rect} rect @param {boolean} isGroup @param {Line[]} lines */
+  /** The title stays, then the last lines, which have the shape. It gives those that stay. @param {Rect} rect @param {boolean} isGroup @param {Line[]} lines */
   #fill(rect, isGroup, [title, ...rest]) {
     const pitch = Math.max(LEADING * this.#size, 13);
     const height = rect.height - (isGroup ? 10 : 2);
@@ -152,5 +176,6 @@ class Lettering {
     const top = (height - pitch * kept.length) / 2 + 1;
     for (const [row, line] of kept.entries())
       line.text.setAttribute("y", `${top + pitch * (row + 0.8)}`);
+    return kept;
   }
 }

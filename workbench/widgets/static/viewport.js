@@ -115,6 +115,13 @@ class Viewport {
 
   /** @param {Rect} rect */
   keepInSight(rect) {
+    if (!this.width) {
+      this.rest = () => {
+        this.start();
+        this.keepInSight(rect);
+      };
+      return;
+    }
     const [left, top] = [rect.x * this.scale + this.left, rect.y * this.scale + this.top];
     const [right, bottom] = [left + rect.width * this.scale, top + rect.height * this.scale];
     const isInside =
