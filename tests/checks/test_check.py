@@ -158,3 +158,10 @@ def test_minilm_is_sound_and_its_dynamic_quantization_is_not(minilm, minilm_int8
     assert (list(findings), findings.unchecked) == ([], {})
     found = {(finding.kind, finding.node.op_type) for finding in minilm_int8.check()}
     assert found == {("batch", "DynamicQuantizeLinear"), ("padding", "DynamicQuantizeLinear")}
+
+
+def test_a_model_that_fails_at_the_sample_size_is_tried_at_its_own():
+    body = f"nz = NonZero(x) {constant('s', 2, 4, 7)} [bad] y = Reshape(nz, s)"
+    findings = model_of(body, "float[4, n] x", "int64[2, 4, 7] y").check()
+    assert kinds(findings) == [("frozen", "bad")]
+    assert "n at 7" in findings[0].cause

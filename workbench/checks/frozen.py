@@ -1,16 +1,23 @@
 """Axes that are declared free, but work at one size only."""
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+
+import numpy as np
 
 from workbench import analysis, runtime
 from workbench.checks.findings import Finding, try_run
 from workbench.checks.subject import Feed, Subject
 from workbench.errors import ExecutionError
-from workbench.ir import Node
+from workbench.ir import Node, predecessors, stored_tensor
 
-_ADVICE = "Export with torch.onnx.export(dynamo=True), or declare the size with model.pin()."
+_MOST_AXES, _LARGEST_TRIED = 8, 1024
+_ADVICE = (
+    "Declare the size with model.pin(), or export again. "
+    "PyTorch freezes fewer sizes with dynamo=True than without."
+)
 
 
 def check_frozen(subject: Subject) -> Iterator[Finding]:
@@ -26,20 +33,48 @@ def check_frozen(subject: Subject) -> Iterator[Finding]:
         yield Finding("frozen", tie.node, f"{tie} {_ADVICE}", [subject.feed(grown)], experiment)
     if not start:
         return
-    runtime.run(subject.program, subject.feed())
+    try:
+        runtime.run(subject.program, subject.feed())
+    except ExecutionError:
+        if not (finding := _traced_size(subject, start)):
+            raise
+        yield finding
+        return
     # Dimensions of one size may have to agree though their names differ, so they grow together.
     alike: dict[int, list[str]] = defaultdict(list)
     for name, size in start.items():
         alike[size] += [] if any(name in tie.dims for tie in ties) else [name]
     for size, names in alike.items():
-        others = (other for other in (2 * size, size + 1, size // 2) if other and names)
-        feeds = [subject.feed(dict.fromkeys(names, other)) for other in others]
-        if feeds and all(nodes := _failing_nodes(subject, feeds)):
-            axes = " and ".join(names)
-            cause = f"{nodes[0]} runs with {axes} at {size}, and at no other size that was tried."
-            subject.fixed |= dict.fromkeys(names, size)
-            yield Finding("frozen", nodes[0], f"{cause} {_ADVICE}", feeds[:1], experiment)
+        if names and (finding := _only_size(subject, names, size)):
+            yield finding
     yield from _fixed_outputs(subject, {name for tie in ties for name in tie.dims})
+
+
+def _only_size(subject: Subject, names: list[str], size: int) -> Finding | None:
+    """For dimensions at a size at which the model runs."""
+    others = (other for other in (size + 1, 2 * size, size // 2) if other)
+    feeds = [subject.feed(dict.fromkeys(names, other)) for other in others]
+    if not all(nodes := _failing_nodes(subject, feeds)):
+        return None
+    axes, experiment = " and ".join(names), functools.partial(try_run, subject.program)
+    cause = f"{nodes[0]} runs with {axes} at {size}, and at no other size that was tried."
+    subject.fixed |= dict.fromkeys(names, size)
+    return Finding("frozen", nodes[0], f"{cause} {_ADVICE}", feeds[:1], experiment)
+
+
+def _traced_size(subject: Subject, start: dict[str, int]) -> Finding | None:
+    """For a model that fails at `start`, the size may be among the failing node's constants."""
+    (node,) = _failing_nodes(subject, [subject.feed()])
+    sizes: list[int] = []
+    for source in [node, *predecessors(node)] if node else ():
+        for tensor in filter(None, map(stored_tensor, source.operands)):
+            is_shape = tensor.dtype == np.int64 and tensor.size <= _MOST_AXES
+            sizes += tensor.numpy().ravel().tolist() if is_shape else tensor.shape
+    likely = [size for size in dict.fromkeys(sizes) if 0 < size <= _LARGEST_TRIED][:_MOST_AXES]
+    for size, name in itertools.product(likely, start):
+        if _failing_nodes(subject, [subject.feed({name: size})]) == [None]:
+            return _only_size(subject, [name], size)
+    return None
 
 
 def _failing_nodes(subject: Subject, feeds: list[Feed]) -> list[Node | None]:

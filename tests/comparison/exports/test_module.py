@@ -1,6 +1,8 @@
 """How a module is called, and that it is left as it was."""
 
+import argparse
 import copy
+import dataclasses
 import pickle
 
 import numpy as np
@@ -92,3 +94,48 @@ def test_mistakes_are_named(bert):
     with pytest.raises(InputError, match=r"wb\.load"):
         wb.compare(module, "model.onnx", (ids, mask))
     assert not any(part._forward_hooks for part in module.modules())
+
+
+class Reader(nn.Module):
+    def __init__(self, kind, wrap=lambda logits: logits):
+        super().__init__()
+        self.rnn, self.fc, self.wrap = kind(4, 6, 2, batch_first=True), nn.Linear(6, 3), wrap
+
+    def forward(self, x):
+        state = self.rnn(x)[1]
+        return self.wrap(self.fc((state[0] if isinstance(state, tuple) else state)[-1]))
+
+    def inputs(self):
+        return (torch.randn(2, 5, 4),)
+
+
+@pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM])
+@pytest.mark.parametrize("weight", ["fc.bias", "rnn.weight_hh_l1"])
+def test_a_recurrent_layer_is_blamed_for_its_own_weights_alone(kind, weight):
+    module = make(lambda: Reader(kind))
+    model = export(module, False)
+    module.get_parameter(weight).data += 0.5
+    diff = wb.compare(module, model, module.inputs())
+    assert diff.module == weight.split(".")[0]
+    assert f"nothing equal to its {weight.split('.')[1]!r}" in diff.verdict
+
+
+def test_results_are_found_in_any_object():
+    model = export(make(lambda: Reader(nn.GRU)), False)
+    for wrap in (dataclasses.make_dataclass("Output", ["logits"], slots=True), argparse.Namespace):
+        module = make(lambda wrap=wrap: Reader(nn.GRU, lambda logits: wrap(logits=logits)))
+        module.fc.bias.data += 1
+        assert wb.compare(module, model, module.inputs()).module == "fc"
+    module.wrap = lambda logits: logits.tolist()
+    with pytest.raises(InputError, match="returns no tensor"):
+        wb.compare(module, model, module.inputs())
+
+
+def test_what_only_one_side_does_at_the_end_is_said():
+    module = make(lambda: Reader(nn.GRU))
+    further = export(make(lambda: Reader(nn.GRU, lambda logits: logits.softmax(-1))), False)
+    diff = wb.compare(module, further, module.inputs())
+    assert diff.module == ""
+    assert "goes on to Softmax" in diff.verdict
+    model, module.wrap = export(module, False), lambda logits: (logits, logits.mean(1))
+    assert "lacks the module's results at 1," in str(wb.compare(module, model, module.inputs()))

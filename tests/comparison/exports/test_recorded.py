@@ -76,3 +76,9 @@ def test_mistakes_are_named(model, values, options, message):
 def test_comparing_never_imports_torch():
     code = "import sys, workbench as wb; m = wb.example('digits'); wb.compare(m, m); "
     subprocess.run([sys.executable, "-c", code + "assert 'torch' not in sys.modules"], check=True)
+
+
+def test_a_node_that_may_come_too_late_is_not_named_without_a_word(model):
+    diff = wb.compare(recorded("pqr", np.exp2), model, X)
+    assert (diff.module, diff.first_divergence.name) == ("q", "third")
+    assert "may lie before the node" in str(diff)

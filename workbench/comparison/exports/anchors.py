@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -141,8 +142,12 @@ class Anchors:
                 self.values[norm.outputs[0]] = value
 
     def _fits(self, value: Value, place: int) -> bool:
-        shape = self._survey.shapes.get(value)
-        return shape is not None and math.prod(shape) == self._recording.tensors[place].data.size
+        """Its axes may be merged or split, but not transposed, as a recurrent layer's are."""
+        shape, own = self._survey.shapes.get(value), self._recording.tensors[place].data.shape
+        if shape is None or math.prod(shape) != math.prod(own):
+            return False
+        ends, own_ends = ({1, *itertools.accumulate(each, operator.mul)} for each in (shape, own))
+        return ends <= own_ends or own_ends <= ends
 
 
 def _module_path(layer: Layer) -> list[str]:

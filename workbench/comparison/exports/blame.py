@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.analysis import analyze
+from workbench.comparison.exports.anchors import Anchors
 from workbench.comparison.exports.pairing import Pairing
 from workbench.comparison.exports.recording import Call
 from workbench.ir import Node, is_op
@@ -15,6 +16,7 @@ from workbench.runtime.inputs import input_dims
 from workbench.structure.training import is_training
 
 _EVAL = "Call module.eval() before exporting and comparing."
+_PARTS = (1, 2, 3, 4, 6, 8)  # of one weight: gates, directions, or query, key and value
 
 
 class Blame(NamedTuple):
@@ -35,6 +37,11 @@ def _explanations(pairing: Pairing, place: int, call: Call) -> Iterator[Blame]:
     """The best founded first."""
     anchors, program = pairing.anchors, pairing.survey.program
     norm, unexplained = anchors.folded.get(call), _unexplained_nodes(pairing, place)
+    if place in pairing.overtaken and pairing.recording.outputs:
+        last = pairing.found[place].producer
+        yield Blame(
+            pairing.recording.calls[0], f"The file computes its result, and goes on to {last}."
+        )
     for each in filter(None, (call, norm)):
         if each.is_training and (each.is_batch_norm or "Dropout" in each.kind):
             yield Blame(each, f"It is in training mode. {_EVAL}")
@@ -53,9 +60,7 @@ def _explanations(pairing: Pairing, place: int, call: Call) -> Iterator[Blame]:
     if failure is not None:
         yield Blame(_innermost(pairing, failure) or call, f"The file fails at {failure}.")
     for name, weight in call.weights.items():
-        if weight.min() != weight.max() and not any(
-            _holds(use.tensor.numpy(), weight) for use in anchors.weights
-        ):
+        if weight.size and weight.min() != weight.max() and not _is_stored(weight, anchors):
             yield Blame(call, f"Its weights differ: the file has nothing equal to its {name!r}.")
     if call.decision:
         yield Blame(
@@ -103,11 +108,14 @@ def _has_other_shape(pairing: Pairing) -> bool:
     return any(shapes.get(pairing.found[p]) != tensors[p].data.shape for p in outputs)
 
 
-def _holds(stored: HostArray, weight: HostArray) -> bool:
-    """In any order, since an exporter may transpose it."""
-    if stored.size != weight.size or stored.max() != (weight := weight.astype(stored.dtype)).max():
-        return False
-    return np.array_equal(np.sort(stored, axis=None), np.sort(weight, axis=None))
+def _is_stored(weight: HostArray, anchors: Anchors) -> bool:
+    """In any order, since an exporter may transpose it, split it, or join it with others."""
+    held = 0
+    for tensor in {use.tensor for use in anchors.weights}:
+        if max(tensor.size, weight.size) / min(tensor.size, weight.size) in _PARTS:
+            part, whole = sorted([tensor.numpy(), weight.astype(tensor.dtype)], key=np.size)
+            held += part.size * bool(part.max() in whole and np.isin(part, whole).all())
+    return held >= weight.size
 
 
 def _is_scaled(folded: HostArray, weight: HostArray) -> bool:

@@ -33,8 +33,12 @@ class Pairing:
             )
         self.suspect: int | None = None
         self.found = same | given
+        # The file has these outputs of the source inside it, and goes on from them.
+        self.overtaken = {p for p, v in given.items() if p in same and not self._is_same(p, v)}
         if not all(self._is_same(place, value) for place, value in given.items()):
-            anchored = self.anchors.values | given
+            # What no output comes from may be missing from the file, or be in another layout.
+            used = recording.ancestors(given)
+            anchored = {p: v for p, v in self.anchors.values.items() if p in used} | given
             differing = {p: v for p, v in anchored.items() if not self._is_same(p, v)}
             # A module that passes its input on is matched by that, yet its nodes may do more.
             same = {p: v for p, v in same.items() if p not in differing or not self._passes_on(p)}
@@ -71,6 +75,17 @@ class Pairing:
         outputs = filter(is_computed, self.survey.program.graph.outputs)
         if unchecked := [value.name for value in outputs if value not in self.places]:
             remarks.append(f"Nothing was recorded for the output {listing(unchecked, 3)}.")
+        returned = enumerate(self.recording.outputs or ())
+        if spare := [str(index) for index, place in returned if place not in self.found]:
+            remarks.append(
+                f"The file lacks the module's results at {listing(spare, 3, quoted=False)}, "
+                "counted from 0."
+            )
+        if self.suspect is not None and self.suspect not in self.found:
+            remarks.append(
+                "The first tensor that differs has no counterpart in the file, "
+                "so the fault may lie before the node that is named."
+            )
         return remarks
 
     def _outputs(self, same: Mapping[int, Value], named: Mapping[int, Value]) -> dict[int, Value]:

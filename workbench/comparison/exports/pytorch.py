@@ -1,6 +1,7 @@
 """Record an eager module by hooks. Only this file imports torch."""
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import os
@@ -90,6 +91,8 @@ class ModuleSource:
                     f"The PyTorch module fails on these inputs: {reason}"
                 ) from error
         tracer.recording.outputs = tracer.recording.calls[0].outputs
+        if not tracer.recording.outputs:
+            raise InputError("The module returns no tensor to compare. Wrap it in one that does.")
         return tracer.recording
 
     def _arguments(self, inputs: Any, names: list[str]) -> tuple[list[Any], dict[str, Any]]:
@@ -178,7 +181,7 @@ class _Tracer(TorchFunctionMode):  # type: ignore[misc]
         call = self._stack[-1]
         with torch._C.DisableTorchFunction():
             # What a leaf only passes on is seen again, since the file may do more in its place.
-            call.outputs = [self._observe(tensor, call.is_leaf) for tensor in _tensors(result)]
+            call.outputs = [self._observe(tensor, call.is_leaf) for tensor in _results(result)]
         self._stack.pop()
 
     def _observe(self, tensor: Any, again: bool = False) -> int:
@@ -224,6 +227,19 @@ def _tensors(nested: Any) -> list[Any]:
         for leaf in leaves
         if isinstance(leaf, torch.Tensor) and leaf.layout is torch.strided and not leaf.is_nested
     ]
+
+
+def _results(returned: Any, depth: int = 4) -> list[Any]:
+    """Also the tensors in objects that pytree does not know, such as dataclasses and caches."""
+    found = []
+    for leaf in tree_leaves(returned):
+        if isinstance(leaf, torch.Tensor | torch.nn.Module) or not depth:
+            found += _tensors(leaf)
+        elif dataclasses.is_dataclass(leaf):
+            found += _results([getattr(leaf, f.name) for f in dataclasses.fields(leaf)], depth - 1)
+        else:
+            found += _results(dict(getattr(leaf, "__dict__", {})), depth - 1)
+    return found
 
 
 def _to_numpy(data: Any) -> HostArray:
