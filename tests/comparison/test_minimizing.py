@@ -218,3 +218,13 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
     with pytest.raises(SaveError, match="holds other files"):
         wb.minimize(model_with(PLANTED), X, fails=has_erf_of_product).save(tmp_path)
     assert (tmp_path / "model.onnx").read_bytes() == b"precious"
+
+
+def test_no_script_is_saved_that_would_fail_for_its_own_reasons(tmp_path):
+    model = wb.parse(
+        "g (float[4] x) => (y) { a = Cast<to=16>(x) b = Transpose(a) y = Cast<to=1>(b) }"
+    )
+    small = wb.minimize(model, fails=lambda piece, _: "Transpose" in str(piece.graph))
+    with pytest.raises(wb.WorkbenchError, match="bfloat16"):
+        small.save(tmp_path / "small")
+    assert not any(tmp_path.iterdir())

@@ -318,3 +318,11 @@ def test_a_constant_that_is_declared_wrongly_does_not_stop_a_save(tmp_path):
         s = Constant<value=int64[1] {2}>() r = Reshape(x, s) y = Neg(r) }""")
     model.extract(outputs=["r"]).save(tmp_path / "piece.onnx")
     assert wb.load(tmp_path / "piece.onnx").run([1, 2])["r"].tolist() == [1, 2]
+
+
+def test_arguments_that_would_be_misread_are_refused(tmp_path):
+    with pytest.raises(wb.WorkbenchError, match="True or False"):
+        wb.example("digits").save(tmp_path / "m.onnx", external_data="weights.bin")
+    with pytest.raises(wb.WorkbenchError, match="is a folder"):
+        wb.example("digits").save(f"{tmp_path}/out/")
+    assert not any(tmp_path.iterdir())

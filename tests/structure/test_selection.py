@@ -38,6 +38,7 @@ def outputs(nodes):
         ("/enc/layer.1", "m1 s1"),
         ("enc.layer.1", "m1 s1"),
         ("layer.0", "m0 s0"),
+        ("layer.[1-2]", "m1 s1"),
         ("attention", "m0 s0 m1 s1"),
         ("Softmax", "s0 s1"),
         ("*/attention/Softmax", "s0 s1"),

@@ -36,6 +36,8 @@ def save(
     file would pass 2 GB. `force` saves a model that fails `check`, which takes `confirm_sizes`.
     """
     target = _checked_target(path)
+    if isinstance(external_data, str | os.PathLike):
+        raise InputError("external_data= is True or False. The data file is named after the model.")
     tensors = all_tensors(program)
     goes_outside = _placement(tensors, external_data)
     try:
@@ -116,7 +118,9 @@ def _checked_target(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
         raise InputError(f"Give a path to save to, not {path!r}. For a message, use to_onnx().")
     target = Path(os.path.expanduser(path))
-    if os.path.exists(target) and not os.path.isfile(target):
+    if os.fspath(path).endswith(("/", os.sep)) or (
+        os.path.exists(target) and not os.path.isfile(target)
+    ):
         raise SaveError(f"'{target}' is a folder or a device. Give a name such as 'model.onnx'.")
     if not os.path.isdir(target.parent):
         raise SaveError(f"Cannot write '{target}': the folder '{target.parent}' does not exist.")

@@ -154,7 +154,7 @@ class Names:
         return self._matching(name) if re.search(r"[*?[]", name) else []
 
     def _matching(self, pattern: str) -> list[Item]:
-        """The outermost of what fits. Weights and '/layer/Operator' count if nothing else does."""
+        """The outermost of what fits. Failing that, endings, weights and '/layer/Operator'."""
         fits, tree = re.compile(fnmatch.translate(pattern)).match, self.layers
         found: list[Item] = []
         covered: set[Node] = set()
@@ -167,9 +167,15 @@ class Names:
             own = label, node.op_type, *(value.name for value in node.results)
             found += [node] if node not in covered and any(map(fits, own)) else []
         return found or [
+            *(each for each in list(tree)[1:] if any(map(fits, _endings(each)))),
             *(n for n in self.labels if fits(f"{tree.layer_of(n).path.rstrip('/')}/{n.op_type}")),
             *(value for name in filter(fits, self._values) for value in self._values[name]),
         ]
+
+
+def _endings(layer: Layer) -> list[str]:
+    parts = layer.path.split("/")
+    return [mark.join(parts[start:]) for start in range(2, len(parts)) for mark in "/."]
 
 
 def nodes_of(item: Item) -> list[Node]:

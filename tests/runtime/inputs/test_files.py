@@ -113,3 +113,16 @@ def test_columns_feed_the_inputs_of_their_names():
     model = wb.parse("g (float[N,1] a, string[N] b) => (a, b) {}")
     found = model.run(pd.DataFrame({"b": ["u", "v"], "a": [1, 2], "label": [0, 1]}))
     assert (found["a"].tolist(), found["b"].tolist()) == ([[1], [2]], ["u", "v"])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "table", "message"),
+    [
+        ("int64[N,2] a", {"id": [2**53 + 1], "n": [1.0]}, "round its column 'id'"),
+        ("float[N] a, float[N] pay", {"a": [1.0], "Pay": [2.0]}, "no column for the input 'pay'"),
+        ("float[N] a, string[N] s", {"a": [1, 2], "s": ["u", None]}, "(None|nan) among its items"),
+    ],
+)
+def test_what_is_wrong_with_a_table_is_named(inputs, table, message):
+    with pytest.raises(InputError, match=message):
+        wb.parse(f"g ({inputs}) => (a) {{}}").run(pd.DataFrame(table))

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
+import numpy as np
 from onnx import numpy_helper
 
 from workbench import io
@@ -55,6 +57,11 @@ def _messages(role: str, values: Iterable[Value], data: Mapping[str, Any]) -> di
 def _message(name: str, data: Any) -> bytes:
     if data is None or isinstance(data, dict):
         raise SaveError(f"{name!r} is a map or an empty optional, which the script cannot read.")
+    if hasattr(ml_dtypes, getattr(data, "dtype", np.dtype(bool)).name):
+        raise SaveError(
+            f"{name!r} is {data.dtype}, which the script cannot pass through NumPy. "
+            "Save the piece alone, with its model's save()."
+        )
     convert: Any = numpy_helper.from_list if isinstance(data, list) else numpy_helper.from_array
     return bytes(convert(data, name).SerializeToString())
 

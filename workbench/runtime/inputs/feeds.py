@@ -177,8 +177,9 @@ def _fits(shape: tuple[int, ...], declared: Shape) -> bool:
 
 def _as_strings(name: str, array: Array) -> Array:
     items = array.ravel().tolist()
-    if not all(isinstance(item, str | bytes) for item in items):
-        raise InputError(f"{name!r} holds {array.dtype}, but the model expects strings.")
+    for item in (item for item in items if not isinstance(item, str | bytes)):
+        found = f"{item!r} among its items" if array.dtype == object else array.dtype
+        raise InputError(f"{name!r} holds {found}, but the model expects strings.")
     texts = [item.decode(errors="replace") if isinstance(item, bytes) else item for item in items]
     return np.array(texts, dtype=object).reshape(array.shape)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from workbench.errors import InputError
+from workbench.errors import InputError, did_you_mean
 from workbench.io.external import DataFolder
 from workbench.io.tensors import read_tensor
 from workbench.ir import Value
@@ -34,11 +34,12 @@ def is_table(data: Any) -> bool:
 
 
 def columns_for(inputs: list[Value], data: Any) -> dict[str, Any] | None:
-    """A column for each input, if a table has them all. scikit-learn's exports want this."""
-    if not is_table(data) or not all(
-        value.name in getattr(data, "columns", ()) for value in inputs
-    ):
+    """A column for each input, if the data is a table. scikit-learn's exports want this."""
+    if not is_table(data) or data.ndim != 2:
         return None
+    for value in (value for value in inputs if value.name not in data.columns):
+        hint = did_you_mean(value.name, map(str, data.columns))
+        raise InputError(f"The table has no column for the input {value.name!r}.{hint}")
     return {v.name: data[[v.name] if len(v.shape or ()) == 2 else v.name] for v in inputs}
 
 
@@ -46,6 +47,13 @@ def as_numbers(name: str, table: Any) -> Any:
     """A table's numbers, also where its columns differ in type. A missing one becomes NaN."""
     array = np.asarray(table)
     if array.dtype != object:
+        if array.dtype.kind == "f" and array.ndim == 2:  # Beside floats, integers become floats.
+            for column, whole in table.select_dtypes("integer").items():
+                if (whole.astype(array.dtype).astype(whole.dtype) != whole).any():
+                    raise InputError(
+                        f"{name!r} would round its column {column!r} to {array.dtype}. "
+                        "Give the columns one dtype."
+                    )
         return array
     array = np.where(table.isna(), np.nan, array)
     for index, item in np.ndenumerate(array):
