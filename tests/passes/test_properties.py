@@ -32,7 +32,7 @@ def arguments_for(name, case, rng):
 def assert_outputs(actual, expected, tolerance):
     assert list(actual) == list(expected)
     for name, data in expected.items():
-        assert_same(actual[name], data, rtol=0, atol=tolerance * max(1, np.abs(data).max()))
+        assert_same(actual[name], data, rtol=tolerance, atol=tolerance)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -52,7 +52,7 @@ def test_passes_keep_the_outputs_and_leave_their_argument_alone(seed):
         assert model.to_onnx() == before
         in_runtime = assert_usable(changed, model, feeds)
         is_half |= name == "to_float16"
-        assert_outputs(changed.run(feeds), ours, 2e-2 if is_half else 1e-5)
+        assert_outputs(changed.run(feeds), ours, 1e-2 if is_half else 1e-5)
         if in_runtime and not is_half:  # It skips casts to float16, so it cannot judge those.
             assert_outputs(in_runtime, theirs, 1e-5)
         model = changed
@@ -70,4 +70,5 @@ def test_a_part_gives_the_values_of_the_whole(seed):
     piece = model.extract(inputs=[cut], outputs=model.output_names)
     onnx.checker.check_model(piece.to_onnx(), full_check=True)
     actual = run_in_ort(piece.to_onnx(), model.inputs_for(piece, feeds))
-    assert_outputs(actual, run_in_ort(model.to_onnx(), feeds), 1e-4)
+    for output, expected in run_in_ort(model.to_onnx(), feeds).items():
+        assert_same(actual[output], expected)
