@@ -5,7 +5,6 @@ A seed gives the same graph and passes every time. With PASSES_AT_LENGTH=1 there
 
 import random
 
-import numpy as np
 import onnx
 import pytest
 

@@ -9,6 +9,7 @@ from workbench.debug.timeline import Operation, Timeline
 from workbench.debug.values import find_instance, read_instance
 from workbench.errors import UnknownNameError
 from workbench.ir import Graph, Node, Tensor, Value
+from workbench.ir.printing import format_attribute
 from workbench.render import html
 from workbench.render.debug.card import Tensors, carried_tensors, final_tensors, tensors_of
 from workbench.structure import shape_arithmetic
@@ -132,7 +133,7 @@ def _title(status: str, kind: str, name: str) -> html.Html:
 def _step_heading(operation: Operation, status: str) -> html.Html:
     node = operation.step.node
     settings = [
-        f"{name}={list(item) if isinstance(item, tuple) else item}"
+        f"{name}={format_attribute(item)}"
         for name in node.attributes
         if not isinstance(item := operation.attributes.get(name), Graph | Tensor | None)
     ]
