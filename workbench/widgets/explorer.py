@@ -61,10 +61,11 @@ class Explorer(Widget):
         self._marks: Marks | None = None
         self._followed: set[str] = set()
         self._sent: tuple[object, object] = None, None
+        self._shell = get_ipython()  # `close` also runs at exit, when it cannot be looked up.
         super().__init__(height=height)
         self.panel = bool(panel)
-        if (shell := get_ipython()) is not None:
-            shell.events.register("post_run_cell", self._notice_edit)
+        if self._shell is not None:
+            self._shell.events.register("post_run_cell", self._notice_edit)
 
     def to_svg(self) -> str:
         """The picture as it is now, with the same layers open."""
@@ -74,9 +75,9 @@ class Explorer(Widget):
 
     def close(self) -> None:
         """Remove the view from the notebook."""
-        if self.comm is not None and (shell := get_ipython()) is not None:
+        if self.comm is not None and self._shell is not None:
             with contextlib.suppress(ValueError):
-                shell.events.unregister("post_run_cell", self._notice_edit)
+                self._shell.events.unregister("post_run_cell", self._notice_edit)
         super().close()
 
     def mark(
