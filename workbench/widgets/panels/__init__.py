@@ -1,6 +1,6 @@
 """The panel of each tool. `base` says what a panel supplies."""
 
-from collections.abc import Callable
+import pkgutil
 from typing import Any
 
 from workbench.analysis import Report
@@ -12,23 +12,17 @@ from workbench.generation import Generation
 from workbench.profiling import Profile
 from workbench.results import Result
 from workbench.widgets.panels.base import Panel
-from workbench.widgets.panels.checks import FindingsPanel
-from workbench.widgets.panels.comparison import ComparisonPanel
-from workbench.widgets.panels.debugger import DebuggerPanel
-from workbench.widgets.panels.generation import GenerationPanel
-from workbench.widgets.panels.profile import ProfilePanel
-from workbench.widgets.panels.report import ReportPanel
-from workbench.widgets.panels.table import TablePanel
 
-PANELS: dict[type, Callable[[Any], Panel]] = {
-    Profile: ProfilePanel,
-    Comparison: ComparisonPanel,
-    Report: ReportPanel,
-    Debugger: DebuggerPanel,
-    Finding: DebuggerPanel.of_finding,
-    Findings: FindingsPanel,
-    Generation: GenerationPanel,
-    Result: TablePanel,
+# By name, so that a first picture does not wait for the charts' libraries to be imported.
+PANELS: dict[type, str] = {
+    Profile: "profile:ProfilePanel",
+    Comparison: "comparison:ComparisonPanel",
+    Report: "report:ReportPanel",
+    Debugger: "debugger:DebuggerPanel",
+    Finding: "debugger:DebuggerPanel.of_finding",
+    Findings: "checks:FindingsPanel",
+    Generation: "generation:GenerationPanel",
+    Result: "table:TablePanel",
 }
 
 
@@ -38,7 +32,8 @@ def panel_for(result: Any) -> Panel:
         return result
     for kind in type(result).__mro__:
         if kind in PANELS:
-            return PANELS[kind](result)
+            panel: Panel = pkgutil.resolve_name(f"{__name__}.{PANELS[kind]}")(result)
+            return panel
     raise InputError(
         f"A view takes a profile, a comparison, a debugger, a finding, a report or a generation, "
         f"not a {type(result).__name__}."
