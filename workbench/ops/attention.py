@@ -164,7 +164,7 @@ def linear_attention(
     return xp.cast(y, query.dtype), xp.cast(state, state_dtype), xp.cast(states, state_dtype)
 
 
-@op("RotaryEmbedding", cost=per_element(3), family=Family.OTHER)
+@op("RotaryEmbedding", cost=per_element(3), family=Family.OTHER, tables=[1, 2])
 @in_float32
 def rotary_embedding(
     xp: Namespace,

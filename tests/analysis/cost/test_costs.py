@@ -135,3 +135,25 @@ def test_onnxruntimes_operators_have_its_shapes(op_type, inputs, attributes, mac
     report = wb.load(proto).analyze()
     assert report.shape("y0") == run_in_ort(proto, feeds)["y0"].shape
     assert (report.macs, report.unknowns) == (macs, ())
+
+
+@pytest.mark.parametrize(
+    ("call", "others"),
+    [
+        ("RotaryEmbedding<num_heads = 1>(x, table, table, ids)", 6 * 8 * 4 + 6 * 8),
+        ("com.microsoft.RotaryEmbedding(x, ids, table, table)", 6 * 8 * 4 + 6 * 8),
+        ("com.microsoft.EmbedLayerNormalization(ids, , table, table, , g, g)", 6 * 8 + 2 * 16),
+        (
+            "com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1, do_rotary = 1>"
+            "(x, x, x, , , ends, total, table, table)",
+            3 * 6 * 8 * 4 + 2 * 4 + 4,
+        ),
+    ],
+)
+def test_a_table_is_read_one_row_for_each_token(call, others):
+    model = wb.parse(f"""
+        <ir_version: 10, opset_import: ["": 23, "com.microsoft": 1]>
+        g (float[2, 3, 8] x, int64[2, 3] ids, float[1000, 4] table, float[4] g, int32[2] ends)
+        => (y) <int32 total = {{3}}> {{ y = {call} }}
+    """)
+    assert model.analyze().bytes_read == others + 2 * 6 * 4 * 4

@@ -10,6 +10,7 @@ from workbench.analysis.shapes.trace import Visit
 from workbench.ir import is_op
 from workbench.ops import own_schema_of, registry, traits_of
 from workbench.ops.machinery import Cost, CostRule, Family, NodeShapes, Size, Trait, UnknownCost
+from workbench.ops.machinery.registry import operator_of
 from workbench.ops.machinery.schema import ParameterRule
 
 
@@ -57,7 +58,12 @@ def _results(visit: Visit) -> list[Fact]:
 
 def _bytes_read(visit: Visit, written: Size) -> Size:
     traits = traits_of(visit.node)
-    reads = [fact.nbytes for fact in visit.query.operands]
+    tables = operator.tables if (operator := operator_of(visit.node)) else ()
+    reads = [
+        _rows_read(fact, visit.outputs[0]) if slot in tables else fact.nbytes
+        for slot, fact in enumerate(visit.query.inputs)
+        if fact is not None
+    ]
     if Trait.READS_ONLY_SHAPES in traits:
         return 0
     if Trait.PICKS in traits and (schema := own_schema_of(visit.node)) and schema.parameters:
@@ -65,6 +71,16 @@ def _bytes_read(visit: Visit, written: Size) -> Size:
     if Trait.PICKS in traits:
         reads[:1] = [written]
     return sizes.total(reads[:1] if is_op(visit.node, "CastLike") else reads)
+
+
+def _rows_read(table: Fact, result: Fact) -> Size:
+    """A row for each token. The result has the batch first, and the sequence last but one."""
+    if table.shape is None or len(table.shape) != 2:
+        return table.nbytes
+    if result.shape is None or len(result.shape) < 3:
+        return None
+    row = sizes.floor_divide(table.nbytes, table.shape[0] or 1)
+    return sizes.product([row, result.shape[0], result.shape[-2]])
 
 
 def _packed_bytes_read(visit: Visit, parameters: ParameterRule) -> Size:

@@ -59,6 +59,7 @@ class Operator:
     custom: bool = False  # A user registered it.
     traits: Collection[Trait] = ()
     moves: Container[int] = ()  # the inputs whose elements it only rearranges
+    tables: Container[int] = ()  # the matrices of which it reads one row for each token
     schema: OwnSchema | None = None  # for an operator that ONNX does not define
 
 
@@ -143,7 +144,8 @@ def operators_of(family: Family) -> Callable[..., Callable[[K], K]]:
         def leaky_relu(xp: Namespace, x: Array, *, alpha: float) -> Array: ...
 
     Traits follow the name. It also takes `since`, on a second function where the meaning changed,
-    `family`, `host_only`, `moves` and `schema`. `binding.py` says how parameters get arguments.
+    `family`, `host_only`, `moves`, `tables` and `schema`. `binding.py` says how parameters get
+    arguments.
     """
     return functools.partial(_built_in, family=family)
 

@@ -66,6 +66,7 @@ def group_query_cost(node: NodeShapes) -> Cost:
     "GroupQueryAttention",
     Trait.ATTENDS,
     cost=group_query_cost,
+    tables=[7, 8],
     schema=OwnSchema(
         group_query_shapes,
         group_query_dtypes,

@@ -112,6 +112,7 @@ def embedding_dtypes(node: NodeTypes) -> list[DType | None]:
 @op(
     "EmbedLayerNormalization",
     cost=per_element(9),
+    tables=[2, 3, 4],
     schema=OwnSchema(embedding_shapes, embedding_dtypes, 3, float16=True),
 )
 def embed_layer_normalization(

@@ -13,6 +13,7 @@ op = microsoft_operators_of(Family.OTHER)
 @op(
     "RotaryEmbedding",
     cost=per_element(3),
+    tables=[2, 3],
     schema=OwnSchema(only={"is_packed_batching": 0, "scale": 1.0}, float16=True),
 )
 def rotary_embedding(
