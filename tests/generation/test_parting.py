@@ -89,3 +89,14 @@ def test_a_reference_that_was_edited_since_is_refused(model):
     model.select("Mul")[0].op_type = "Div"
     with pytest.raises(InputError, match="edited after it wrote"):
         gen.compare("onnxruntime")
+
+
+def test_float16_inside_a_model_is_rounding_although_its_logits_are_float32():
+    writer = wb.example("writer")
+    apart = writer.generate("Once upon a time", max_tokens=3).compare(writer.to_float16())
+    assert (apart.first_divergence, apart.at(0).agrees) == (None, True)
+
+
+def test_the_other_side_must_be_a_model(model):
+    with pytest.raises(InputError, match="a Model or a path, not int"):
+        model.generate(PROMPT, max_tokens=1).compare(3)

@@ -138,7 +138,7 @@ def as_program(model: Any, role: str) -> Program:
     """Of a `Model`, or of whatever `load` takes."""
     program = getattr(model, "program", None)
     if not isinstance(program, Program) and not isinstance(model, str | os.PathLike):
-        raise InputError(f"{role} must be a Model or a path, not a {type(model).__name__}.")
+        raise InputError(f"{role} must be a Model or a path, not {type(model).__name__}.")
     return program or io.load(model)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from typing import Any, NamedTuple
@@ -9,16 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench import comparison, hooks
+from workbench.analysis import infer_types
 from workbench.backends import NAMES
 from workbench.comparison import Comparison
-from workbench.comparison.tolerance import precision_of
-from workbench.errors import ExecutionError, InputError
+from workbench.comparison.tolerance import lasting_precision, precision_of
+from workbench.errors import ExecutionError, InputError, WorkbenchError
 from workbench.generation.choice import log_probabilities
 from workbench.generation.decoder import Decoder, as_program
 from workbench.generation.session import Logits, Session, State
 from workbench.generation.steps import StepTable, checked_step
 from workbench.generation.transcript import Transcript
 from workbench.io.companions import Companions
+from workbench.ir import TensorType
 from workbench.results import Format, Record
 from workbench.runtime import Runner, get_engine
 from workbench.support import Cells, counted, format_error, format_figure, report
@@ -105,8 +108,15 @@ class Parting(StepTable):
         for step in (begins, begins - 1)[: begins + 1]:
             if not (found := self.at(step)).agrees:
                 return " ".join([*sentences, f"At step {step}: {found.verdict}"])
-        where = "the encoders or the caches" if self._other.encoder else "the caches"
-        causes = f"so the difference comes from {where}, or from rounding in fewer bits"
+        sources = ["the encoders"] if self._other.encoder else []
+        if (
+            self._transcript.state_at(begins).cached
+            or self._other.rewind(self._last, begins).cached
+        ):
+            sources.append("the caches")
+        causes = "so the difference comes from " + " or ".join(
+            [*sources, "small errors that add up"]
+        )
         return " ".join([*sentences, f"No node of that step is out of tolerance, {causes}."])
 
     def records(self) -> list[Record]:
@@ -161,12 +171,13 @@ def follow(transcript: Transcript, other: Any, encoder: Any, backend: Runner | N
     transcript.session.check_unchanged()
     session = _other_session(transcript.session, other, encoder, backend)
     tokens, notes = transcript.tokens[: session.room], []
+    precision = max(map(_coarsest_precision, (transcript.session, session)))
     sides = transcript.session.follow(tokens), session.follow(tokens)
     done: tuple[list[Gap], State] = [], State(session.prompt.tokens, 0, {})
     try:
         with progress_bar("Comparing", "token", len(tokens)) as advance_to:
             for step, ((expected, _), (actual, state)) in enumerate(zip(*sides, strict=True)):
-                done = [*done[0], _gap(transcript, step, expected, actual)], state
+                done = [*done[0], _gap(transcript, step, expected, actual, precision)], state
                 advance_to(step + 1)
     except KeyboardInterrupt:
         if not done[0]:
@@ -195,7 +206,21 @@ def _other_session(reference: Session, other: Any, encoder: Any, backend: Runner
     return Session(decoder, encoder, engine, reference.prompt)
 
 
-def _gap(transcript: Transcript, step: int, expected: Logits, actual: Logits) -> Gap:
+def _coarsest_precision(session: Session) -> float:
+    """Of all that is computed on the way to the logits, which may be cast back to float32."""
+    found = [0.0]
+    for program in {session.decoder.program, session.opening.program, session.encoder}:
+        with contextlib.suppress(WorkbenchError):
+            for value, type in infer_types(program).items() if program else ():
+                is_computed = value.producer is not None and value.producer.operands
+                if is_computed and isinstance(type, TensorType) and type.dtype is not None:
+                    found.append(lasting_precision(type))
+    return max(found)
+
+
+def _gap(
+    transcript: Transcript, step: int, expected: Logits, actual: Logits, precision: float
+) -> Gap:
     if expected.shape != actual.shape:
         raise InputError(
             f"The two models have different vocabularies, of {expected.size:,} and "
@@ -207,7 +232,8 @@ def _gap(transcript: Transcript, step: int, expected: Logits, actual: Logits) ->
         return Gap()
     possible = np.isfinite(ours)
     divergence = max(0.0, float(np.exp(ours[possible]) @ (ours[possible] - theirs[possible])))
-    limits = comparison.Tolerance().limits(expected, precision_of([expected, actual]))
+    precision = max(precision, precision_of(expected), precision_of(actual))
+    limits = comparison.Tolerance().limits(expected, precision)
     difference = measure(expected, actual, limits.rtol, limits.atol)
     return Gap(
         transcript.chooser.choose(theirs, step),
