@@ -51,8 +51,8 @@ class TokenAxes:
                 if len(self._labels.get(size, ())) == shape[axis] > 0:
                     found[axis] = self._labels[size]
         makers = [value.producer for value in program.values_by_name().get(name, ())]
-        if len(found) < 2 and any(is_op(node, "Softmax") for node in makers):
-            return self.of_attention(shape) or found
+        if any(is_op(node, "Softmax") for node in makers):
+            return self.of_attention(shape) | found
         return found
 
     def of_attention(self, shape: tuple[int, ...]) -> dict[int, list[str]]:
@@ -61,7 +61,10 @@ class TokenAxes:
         if len(shape) < 3 or shape[-2] != len(new):
             return {}
         keys = [labels for labels in seen if len(labels) == shape[-1]]
-        return {len(shape) - 2: new} | ({len(shape) - 1: keys[0]} if keys else {})
+        # With one new token, a map has a row for each head.
+        has_heads = keys and len(shape) == 4 and len(new) == 1
+        heads = {1: [f"head {head}" for head in range(shape[1])]} if has_heads else {}
+        return heads | {len(shape) - 2: new} | ({len(shape) - 1: keys[0]} if keys else {})
 
 
 def _probe(decoder: Decoder) -> dict[str, list[Sequence[Dim]]]:

@@ -158,7 +158,7 @@ class Card:
         (rows, columns), is_integer = plane.size, self.data.dtype.kind in "iu"
         if rows == 1:
             return columns <= (_ROW_OF_INTEGERS if is_integer else _ROW_OF_NUMBERS)
-        if plane.rows in self._labels and not is_integer:
+        if self._labels.keys() & {plane.rows, plane.columns} and not is_integer:
             return False  # A map has room for the labels.
         most_rows, most_columns = _INTEGERS if is_integer else _NUMBERS
         return rows <= most_rows and columns <= most_columns

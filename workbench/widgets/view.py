@@ -214,7 +214,8 @@ class View(Explorer):
 
     def _leading(self) -> list[Panel]:
         """The panels whose figures are in sight."""
-        return list(dict.fromkeys(filter(None, [self._front, self._painter()])))
+        above = [panel for panel in self._panels if panel.above]
+        return list(dict.fromkeys(filter(None, [self._front, self._painter(), *above])))
 
     def _measured(self) -> Panel | None:
         """The panel that the sizes belong to, if any does."""
@@ -332,7 +333,10 @@ class View(Explorer):
 
     @request
     def _run(self) -> None:
-        debugger = Debugger(self._picture.program, self._inputs())
+        inputs = self._inputs()
+        if any(panel.run(inputs) for panel in list(self._panels)):
+            return
+        debugger = Debugger(self._picture.program, inputs)
         with contextlib.suppress(ExecutionError):  # Its panel shows the step that failed.
             debugger.finish()
         self.add(debugger)

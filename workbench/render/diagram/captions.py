@@ -140,9 +140,10 @@ class _Writer:
         return f"{content} · {totals['parameters']} params" if totals else content
 
     def _shapes(self, values: list[Value]) -> str:
-        """The main result's shape. It has the highest rank, and comes after the by-products."""
-        found = sorted(map(self._sizes.type_of, reversed(values)), key=_importance, reverse=True)
-        types = map(format_type, found)
+        """The main result's shape. It feeds another box, has the highest rank, and comes last."""
+        type_of = self._sizes.type_of
+        found = sorted(values, key=lambda value: (_feeds_on(value), _importance(type_of(value))))
+        types = (format_type(type_of(value)) for value in reversed(found))
         shapes = list(dict.fromkeys(typed.removeprefix("float32 ") for typed in types))
         first = re.sub(r"\w+", lambda word: self._short_names.get(word[0], word[0]), shapes[0])
         return f"→ {first}" + (f" and {len(shapes) - 1} more" if len(shapes) > 1 else "")
@@ -155,6 +156,11 @@ class _Writer:
         where = "inside: " if part.children else ""
         styles = {text: "remark" if text == _FOREIGN else "warning" for text in found if text}
         return [span(where + text, style) for text, style in sorted(styles.items())]
+
+
+def _feeds_on(value: Value) -> bool:
+    """Not so a cache, which leaves the graph."""
+    return len(value.uses) > 0 and not value.is_output
 
 
 def _importance(type: ValueType | None) -> tuple[int, bool]:

@@ -86,6 +86,10 @@ class Panel:
     def hide(self) -> None:
         """Called when another tab comes to the front."""
 
+    def run(self, inputs: Inputs) -> bool:
+        """Answer the Run button in the view's place, if it knows more of these inputs."""
+        return False
+
     def start(self) -> str | None:
         """What a view of this result selects at first."""
         return None

@@ -19,7 +19,7 @@ from workbench.render import html
 from workbench.render.debug.card import Tensors
 from workbench.render.generation.card import doubt_colour, generation_html, prompt_text
 from workbench.runtime.evaluate import attention_probabilities
-from workbench.runtime.inputs import shapes_of
+from workbench.runtime.inputs import Inputs, shapes_of
 from workbench.support import format_bytes, format_seconds, printable
 from workbench.widgets.base import Widget, request, script, stylesheet
 from workbench.widgets.panels.base import Panel
@@ -80,6 +80,9 @@ class GenerationPanel(Panel):
         maps = [twins.get(labels.get(node, "")) for node in ran if gives_attention(node)]
         before, self._maps = self._maps, list(filter(None, maps))
         self._strip._step = len(state.tokens) - len(session.prompt.tokens)
+        self.shapes = panel.shapes
+        if program is self.program:
+            self.inputs = panel.inputs
         view.add(panel)
         # The two branches of a merged decoder have the same layers, but not the same nodes.
         shown = view._picture.program.labels()
@@ -87,6 +90,11 @@ class GenerationPanel(Panel):
             if old is not new and view.selected == shown.get(old):
                 view.selected = new
                 break
+
+    def run(self, inputs: Inputs) -> bool:
+        if is_own := inputs is self.inputs:
+            self.go_to(self.step)
+        return is_own
 
     def start(self) -> str | None:
         return self.view._picture.program.labels()[self._maps[-1]] if self._maps else None

@@ -42,7 +42,7 @@ const LEVEL_COLORS = Array.from({ length: 256 }, (_, level) => {
     ]
   );
 });
-const MOST_LABELS = 40; // along one side; more are told on hover
+const MOST_LABELS = 40; // along one side; more are thinned, and told on hover
 const MOST_FRAMED_TILES = 256;
 
 /** @param {number} level */
@@ -171,25 +171,31 @@ function enlargedPlane({ map, image, marked, labels, plane }, pick) {
   );
   sheet.classList.add("wb-map");
   sheet.setAttribute("aria-label", image ? "Image" : "Heat map");
-  const [rows, columns] = [labels.rows, labels.columns].map((texts) =>
-    texts && texts.length <= MOST_LABELS ? texts : [],
-  );
+  const { rows = [], columns = [] } = labels;
   const aspect = (plane.shape[plane.columns] ?? 1) / (plane.shape[plane.rows] ?? 1);
-  const style = `--rows: ${rows.length}; --aspect: ${Math.min(Math.max(aspect, 0.4), height > 1 ? 3 : 12)}`;
-  /** @type {(texts: string[], side: string) => HTMLElement} */
-  const strip = (texts, side) =>
-    h(
-      "div",
-      { class: `wb-${side}-labels` },
-      texts.map((text) => h("span", { title: text }, text)),
-    );
+  const style = `--rows: ${Math.min(rows.length, MOST_LABELS)}; --aspect: ${Math.min(Math.max(aspect, 0.4), height > 1 ? 3 : 12)}`;
   return h(
     "div",
     { class: rows.length || columns.length ? "wb-plane wb-labelled" : "wb-plane", style },
-    strip(columns, "column"),
-    strip(rows, "row"),
+    labelStrip(columns, "column"),
+    labelStrip(rows, "row"),
     sheet,
   );
+}
+
+/**
+ * Of too many labels, every few are written, each at the start of the cells that it spans.
+ * @param {string[]} texts
+ * @param {string} side
+ */
+function labelStrip(texts, side) {
+  const step = texts.length > MOST_LABELS ? Math.ceil((1.5 * texts.length) / MOST_LABELS) : 1;
+  const spans = texts.flatMap((text, at) => {
+    const style =
+      step > 1 && `grid-row: span ${Math.min(step, texts.length - at)}; align-self: start`;
+    return at % step ? [] : [h("span", { title: text, style }, text)];
+  });
+  return h("div", { class: `wb-${side}-labels` }, spans);
 }
 
 /** @param {{size: number[], levels: string}} image */
