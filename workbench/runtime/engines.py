@@ -137,24 +137,30 @@ class OnnxRuntime(Settings, Engine):
 
     @property
     def name(self) -> str:
+        """With the settings that differ from the defaults."""
         changes = ", ".join(self.changes())
         return f"{ONNXRUNTIME}({changes})" if changes else ONNXRUNTIME
 
     @property
     def settings(self) -> Settings:
+        """Those of its sessions."""
         return self
 
     def plain(self) -> Engine:
+        """With its threads, and no other setting."""
         return OnnxRuntime(self.threads)
 
     def open(self) -> Backend:
+        """NumPy, which holds its arrays. A missing package or provider is an error now."""
         onnxruntime.check(self)
         return get_backend("numpy")
 
     def thread_pool(self) -> tuple[str, int]:
+        """The name and size of the pool that does its work."""
         return ONNXRUNTIME, self.threads or physical_cores()
 
     def run(self, program: Program, inputs: Inputs, request: Request = _PLAIN) -> dict[str, Any]:
+        """What `Model.run` calls."""
         if request.on_device:
             raise InputError("on_device=True needs backend='cupy'.")
         find_outputs(program.graph, request.outputs or [])
@@ -168,6 +174,7 @@ class OnnxRuntime(Settings, Engine):
             raise
 
     def bare_call(self, program: Program, arrays: Sequence[Any]) -> Callable[[], Any]:
+        """A session's run on these inputs, with nothing around it."""
         session = onnxruntime.cached_session(program, None, self).native
         feeds = {value.name: x for value, x in zip(program.graph.inputs, arrays, strict=True)}
         return lambda: session.run(None, feeds)[0]

@@ -11,9 +11,9 @@ from workbench.errors import InputError
 _BYTE_POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
-def _scaled(number: float, base: int, units: tuple[str, ...]) -> tuple[float, str]:
+def _scaled(number: float, base: int, units: tuple[str, ...], digits: int = 2) -> tuple[float, str]:
     for unit in units[:-1]:
-        if round(abs(number), 2) < base:
+        if round(abs(number), digits) < base:
             return number, unit
         number /= base
     return number, units[-1]
@@ -68,7 +68,7 @@ def format_seconds(seconds: float) -> str:
     """0.00123 becomes '1.23 ms'."""
     if seconds == 0:
         return "0 s"
-    number, unit = _scaled(seconds * 1e9, 1000, ("ns", "µs", "ms", "s"))
+    number, unit = _scaled(seconds * 1e9, 1000, ("ns", "µs", "ms", "s"), digits=0)
     return f"{number:.0f} {unit}" if abs(number) >= 100 else f"{number:.3g} {unit}"
 
 

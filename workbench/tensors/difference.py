@@ -15,7 +15,8 @@ from workbench.tensors.statistics import is_numeric, pieces
 _PIECE = 1 << 14  # The float64 temporaries of a piece stay in the cache.
 
 # Attention masks are huge negative numbers, which would drown every norm that they entered.
-_MASK_LEVEL, _HALF_MASK_LEVEL = -1e9, -6e4
+# In float16 they leave room for a score: `to_float16` makes them -20,000.
+_MASK_LEVEL, _HALF_MASK_LEVEL = -1e9, -1.5e4
 
 
 class Difference(NamedTuple):
