@@ -26,4 +26,7 @@ def test_a_click_on_a_token_puts_the_debugger_at_its_step(lab):
 
     notebook.page.keyboard.press("ArrowLeft")
     expect(view.locator("[data-role=output]")).to_contain_text("float32[1,4,1,52]")
+    output = view.locator("[data-role=output]")
+    expect(output.locator(".wb-row-labels span")).to_have_text([f"head {n}" for n in range(4)])
+    expect(output.locator(".wb-column-labels span")).to_have_count(52 // 2)
     assert notebook.errors == []
