@@ -159,8 +159,7 @@ class Timeline:
 
     def assignment_to(self, value: Value, birth: int | None) -> Assignment | None:
         """The latest one in force that replaced what step `birth` gave the value."""
-        assignment: Assignment
-        for assignment in reversed(self.assignments):
+        for assignment in self.assignments[::-1]:
             is_past = assignment.value is value and assignment.position <= self.position
             if is_past and self.journal.birth(value, assignment.position) == birth:
                 return assignment
