@@ -16,11 +16,13 @@ from workbench.doctor.conformance import _as_data, default_domain_cases, exclusi
 from workbench.errors import UnsupportedOperatorError
 
 SHARE = 1 if AT_LENGTH else 40
+ALWAYS = ("test_linear_attention_linear",)  # No input sets the type of its second result.
 OPSETS = (7, 10, 12, 17, 22, onnx.defs.onnx_opset_version())
 CASES = {
     case.name: case
     for case in default_domain_cases()
-    if not exclusion(case) and zlib.crc32(case.name.encode()) % SHARE == 0
+    if not exclusion(case)
+    if case.name in ALWAYS or zlib.crc32(case.name.encode()) % SHARE == 0
 }
 
 

@@ -49,6 +49,7 @@ def _onnx_form(node: Node, schema: OpSchema, flow: Flow) -> Form | None:
         for constraint in schema.type_constraints
         if "tensor(float16)" in constraint.allowed_type_strs
     }
+    possible = set(variables)
     # A result can change its type only if an input or an attribute that we know sets it.
     if not is_op(node, "Cast", "ConstantOfShape"):
         variables &= {formal.type_str for formal in inputs}
@@ -59,6 +60,9 @@ def _onnx_form(node: Node, schema: OpSchema, flow: Flow) -> Form | None:
 
     form = Form(slots(node.inputs, inputs), slots(node.outputs, outputs))
     is_stuck = flow.is_full(node.outputs[0]) and 0 not in form.outputs
+    # Any other result that may be float16 could follow the inputs unasked.
+    loose = possible - variables
+    is_stuck |= any(outputs[slot].type_str in loose for slot in _full_slots(node.outputs, flow))
     return None if is_stuck or not variables else form
 
 
