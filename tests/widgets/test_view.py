@@ -54,7 +54,7 @@ class TestOneView:
         debugger.finish()
         view = model.show().add(profile, wb.compare(model, scaled(network(), w1=1.01), x), debugger)
         view.selected = "/layer1/MatMul"
-        assert view._selection["answers"]["Error"][0] == "1%"
+        assert view._selection["answers"]["Error"][0] == "local 1%"
         assert view.bars.selected == view.ranking.selected == "/layer1/MatMul"
         output = model.graph.node("/layer1/MatMul").results[0].name
         assert view._front.inspector._content["cards"][0]["name"] == output

@@ -75,6 +75,11 @@ class ComparisonPanel(TablePanel):
             ]
         )
 
+    def figure(self, choice: Choice) -> str:
+        """Unnamed, a local error of 0 would read as a correct value."""
+        local = super().figure(choice)
+        return local and f"local {local}"
+
     def show(self, choice: Choice | None) -> None:
         row = self._worst_in(choice) if choice else None
         if row is None:
