@@ -70,6 +70,12 @@ def test_the_list_the_chart_and_the_graph_select_in_a_browser(lab):
     expect(heading).to_contain_text("/conv2/Relu")
     output.locator("[data-role='difference'] .wb-numbers button").first.click()
     expect(output.locator(".wb-sum")).to_contain_text("difference[")
+    assert output.locator(".wb-sum").evaluate("sum => sum.scrollHeight <= sum.clientHeight")
+
+    output.locator(".wb-stage").press("Escape")
+    expect(output.locator(".wb-tensor")).to_have_count(0)
+    room = output.locator(".wb-inside").bounding_box()["height"]
+    assert output.locator(".wb-ranked").bounding_box()["height"] == pytest.approx(room, abs=2)
 
     output.get_by_role("button", name="Layers").click()
     expect(rows.nth(1)).to_have_attribute("title", "/conv2")
