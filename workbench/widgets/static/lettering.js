@@ -58,6 +58,13 @@ class Line {
     return isWhole;
   }
 
+  /** How wide its first span is, at `size` or more. @param {number} size */
+  nameWidth(size) {
+    const [{ element, font, size: own }] = this.spans;
+    Line.#ruler.font = font;
+    return (Line.#ruler.measureText(element.textContent).width * Math.max(own, size)) / 100;
+  }
+
   reset() {
     for (const { element, words } of this.spans)
       Object.assign(element, { textContent: words }).removeAttribute("style");
@@ -69,7 +76,7 @@ class Line {
 class Lettering {
   /** @type {{rect: Rect, isGroup: boolean, lines: Line[], badge: Element | null, figure?: Line}[]} */
   #boxes = [];
-  /** @type {{rect: Rect, title: SVGGElement, line: Line, parent: string | null, id: string}[]} */
+  /** @type {{rect: Rect, title: SVGGElement, plate: Element, line: Line, parent: string | null, id: string}[]} */
   #headings = [];
   /** @type {SVGGElement[]} */
   #badges = [];
@@ -110,10 +117,13 @@ class Lettering {
       const { id } = heading.dataset;
       const [line] = linesOf(heading);
       const title = svgElement("g", { class: "wb-frame-title" });
-      title.append(heading.querySelector(".wb-toggle"), line.text);
+      // Left behind, the patch under a title would cover the titles that are held at the edge.
+      const patch = heading.querySelectorAll(":scope > rect");
+      const plate = svgElement("rect", { class: "wb-plate", x: 4, rx: 4 });
+      title.append(...patch, plate, heading.querySelector(".wb-toggle"), line.text);
       heading.append(title);
       heading.parentNode.append(heading); // A title that is held at the edge lies over the boxes.
-      return { rect: graph.rect(id), title, line, id, parent: graph.parentOf(id) };
+      return { rect: graph.rect(id), title, plate, line, id, parent: graph.parentOf(id) };
     });
     this.#badges = all(".wb-badge");
     this.#size = LEAST_PIXELS;
@@ -126,7 +136,7 @@ class Lettering {
     /** How far down the screen the titles reach, inside each frame. @type {Map<string, number>} */
     const floors = new Map();
     const row = Math.max(STUCK_TITLE / Math.max(view.scale, SMALLEST_READABLE), 1.4 * size);
-    for (const { rect, title, id, parent } of this.#headings) {
+    for (const { rect, title, plate, line, id, parent } of this.#headings) {
       const floor = floors.get(parent) ?? -view.top / view.scale;
       const down = clamp(floor - rect.y, 0, Math.max(rect.height - 28, 0));
       // Once it would come down among the boxes, it goes to the corner, below those around it.
@@ -134,6 +144,11 @@ class Lettering {
       const isHeld = down > row / 2 && down < rect.height - 28;
       const across = isHeld ? toEdge : clamp(toEdge, 0, Math.max(rect.width - 120, 0));
       title.setAttribute("transform", `translate(${across} ${down})`);
+      title.classList.toggle("wb-held", isHeld);
+      if (isHeld) {
+        const shape = { y: 14 - row / 2, width: line.nameWidth(size) + 27, height: row };
+        for (const [name, value] of Object.entries(shape)) plate.setAttribute(name, `${value}`);
+      }
       floors.set(id, down ? rect.y + down + row : floor);
     }
   }
