@@ -64,6 +64,17 @@ def test_a_colleague_drills_searches_paints_and_reads(visit, tmp_path):
     expect(page.get_by_role("tabpanel")).to_contain_text("Debugger at step 0")
 
 
+def test_a_page_opens_on_its_selection_and_its_statistics_have_room(visit, tmp_path):
+    wb.example("writer").generate("Once", max_tokens=2).save(tmp_path / "text.html")
+    page = visit(tmp_path / "text.html")
+    expect(page.locator(".wb-selected")).to_be_in_viewport(ratio=0.9)
+    panel = page.get_by_role("tabpanel").bounding_box()
+    statistics = page.locator(".wb-words td:last-child").first.bounding_box()
+    assert 0.8 * panel["width"] < statistics["width"] < panel["width"]
+    expect(page.locator(".wb-held > .wb-plate").first).to_be_visible()
+    expect(page.locator(".wb-heading > rect")).to_have_count(0)
+
+
 def test_a_models_text_stays_text(visit, tmp_path):
     awkward().show().save(tmp_path / "odd.html")
     page = visit(tmp_path / "odd.html")

@@ -100,6 +100,7 @@ class SavedView {
     };
     this.#color = this.root.get("_controls").color;
     this.#selected = content.selected;
+    if (content.selected) this.#reveals++;
     this.root.update({ error: "", _progress: {} });
     this.#publish();
   }
