@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.analysis.shapes.inference import infer
+from workbench.analysis.shapes.inference import infer_once
 from workbench.analysis.shapes.trace import Visit
 from workbench.ir import Node, Program, TensorType, Value
 from workbench.ir.queries import is_op
@@ -56,7 +56,7 @@ def _has_window(node: Node) -> bool:
 
 
 def _fits(program: Program, sized: Sized) -> bool:
-    frames = infer(program, None, None, _by_name(sized)).frames
+    frames = infer_once(program, None, _by_name(sized)).frames
     return not any(_is_starved(visit) for frame in frames for visit in frame.visits)
 
 

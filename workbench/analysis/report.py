@@ -8,11 +8,10 @@ from typing import ClassVar
 from workbench import hooks
 from workbench.analysis import export, summary
 from workbench.analysis.figures import Analysis
-from workbench.analysis.shapes.inference import Dims, InputShapes, infer
+from workbench.analysis.shapes.inference import Dims, InputShapes, infer, infer_once, sizes_key
 from workbench.ir import Program
-from workbench.ops import registry
 from workbench.results import Format, Group, Overlay, Record, Result
-from workbench.runtime.inputs import Inputs, input_shapes
+from workbench.runtime.inputs import Inputs
 from workbench.support import collector_paused
 
 _COSTS = "parameters", "weight_bytes", "macs", "flops", "bytes_read", "bytes_written", "intensity"
@@ -27,14 +26,11 @@ def analyze(
 ) -> Report:
     """See `Model.analyze`. Without real inputs, the report is kept until the graph is edited."""
 
-    def build() -> Report:
-        with collector_paused():
+    with collector_paused():
+        if inputs is not None:
             return Report(program, infer(program, inputs, dims, shapes))
-
-    if inputs is not None:
-        return build()
-    settled = tuple(input_shapes(program.graph, dims, shapes).values())
-    return program.cache.get(("report", settled, tuple(shapes or ()), registry().version), build)
+        key = "report", sizes_key(program, dims, shapes)
+        return program.cache.get(key, lambda: Report(program, infer_once(program, dims, shapes)))
 
 
 class Report(Analysis, Result):

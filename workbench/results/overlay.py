@@ -50,7 +50,10 @@ class Overlay:
         """Keyed by the program's own nodes."""
         nodes: Mapping[Any, Node] = program.nodes_by_label()
         if self.measured:
-            twins = join_nodes(self.measured, snapshot(program).values())
+            twins = program.cache.get(
+                ("twins", tuple(self.measured)),
+                lambda: join_nodes(self.measured, snapshot(program).values()),
+            )
             nodes = {own.label: nodes[twin.label] for own, twin in twins.items()}
         labels = program.labels()
         values, wholes = (

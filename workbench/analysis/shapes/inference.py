@@ -1,7 +1,7 @@
 """From what the caller gives to the facts of every value."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +14,14 @@ from workbench.analysis.shapes.trace import Frame, count_runs, merged_facts
 from workbench.analysis.shapes.tracer import Tracer
 from workbench.ir import Dim, Graph, Program, Shape, TensorType, Value, ValueType
 from workbench.ir.types import static_shape
+from workbench.ops import registry
 from workbench.ops.machinery import Size
 from workbench.runtime.inputs import cache_dims, dim_name, input_shapes, is_static
 from workbench.runtime.inputs.decoders import decoder_ports
 from workbench.runtime.inputs.dims import derived_dims, input_sizes, warn_of_mismatch
 from workbench.runtime.inputs.feeds import Inputs, check_feeds, shapes_of
 from workbench.runtime.inputs.formulas import Formula
+from workbench.support import collector_paused
 
 Dims = Mapping[str, int]
 InputShapes = Mapping[str, Sequence[int]]
@@ -76,6 +78,19 @@ def infer_types(
     it is what they all share.
     """
     return types_of(infer(program, inputs, dims, shapes).facts)
+
+
+def infer_once(program: Program, dims: Dims | None, shapes: InputShapes | None) -> Inference:
+    """`infer` without inputs, kept until the graph is edited."""
+    key = "inference", sizes_key(program, dims, shapes)
+    with collector_paused():
+        return program.cache.get(key, lambda: infer(program, None, dims, shapes))
+
+
+def sizes_key(program: Program, dims: Dims | None, shapes: InputShapes | None) -> Hashable:
+    """All that an inference without inputs depends on, besides the graph."""
+    settled = tuple(input_shapes(program.graph, dims, shapes).values())
+    return settled, tuple(shapes or ()), registry().version
 
 
 def types_of(facts: Mapping[Value, Fact]) -> dict[Value, ValueType]:

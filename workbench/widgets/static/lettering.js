@@ -136,9 +136,13 @@ class Lettering {
     /** How far down the screen the titles reach, inside each frame. @type {Map<string, number>} */
     const floors = new Map();
     const row = Math.max(STUCK_TITLE / Math.max(view.scale, SMALLEST_READABLE), 1.4 * size);
+    const middle = (view.width / 2 - view.left) / view.scale;
     for (const { rect, title, plate, line, id, parent } of this.#headings) {
       const floor = floors.get(parent) ?? -view.top / view.scale;
-      const down = clamp(floor - rect.y, 0, Math.max(rect.height - 28, 0));
+      const needed = clamp(floor - rect.y, 0, Math.max(rect.height - 28, 0));
+      // The corner reads as a path, so frames that lie side by side cannot both have it.
+      const isCentral = rect.x <= middle && middle < rect.x + rect.width;
+      const down = isCentral || needed <= row / 2 ? needed : 0;
       // Once it would come down among the boxes, it goes to the corner, below those around it.
       const toEdge = -view.left / view.scale - rect.x;
       const isHeld = down > row / 2 && down < rect.height - 28;
