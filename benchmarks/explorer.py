@@ -48,6 +48,7 @@ def measure(path: Path | None) -> tuple[float, float, float]:
     if path:
         colors.insert(0, model.profile(standard_inputs(path.stem), budget=0))
     for layer in filter(lambda layer: layer.nodes, largest):
+        explorer.close()  # Each view that stays open lengthens Python's full collections.
         explorer = model.show()
         if path:
             explorer.add(colors[0])

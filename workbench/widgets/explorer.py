@@ -18,7 +18,7 @@ from workbench.render.diagram.parts import Part
 from workbench.render.diagram.selection import Selection, Target
 from workbench.render.picture import Picture
 from workbench.structure import names_in
-from workbench.support import printable
+from workbench.support import collector_paused, printable
 from workbench.widgets import states
 from workbench.widgets.base import Widget, request
 
@@ -236,7 +236,8 @@ class Explorer(Widget):
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
-        with self._lock:
+        # On a large model a full collection takes longer than drawing, so it comes afterwards.
+        with self._lock, collector_paused():
             self._notice_edit()
             yield
             self._publish()
