@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from workbench.comparison.optimizer_blame import blame_optimizer
 from workbench.comparison.result import Comparison
-from workbench.comparison.streams import is_stream, read_feeds
 from workbench.comparison.tally import Tally
 from workbench.comparison.trial import Feed, Trial
 from workbench.errors import InputError, WorkbenchError
-from workbench.runtime.inputs import Inputs
+from workbench.runtime.inputs import Inputs, is_stream, read_feeds
 from workbench.support.parallel import check_executor, map_shared
 from workbench.support.progress import progress_bar
 

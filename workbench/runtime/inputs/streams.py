@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from workbench.comparison.trial import Feed
 from workbench.errors import InputError
 from workbench.ir import Graph, OptionalType, SequenceType, required_inputs
-from workbench.runtime.inputs import Inputs, by_name
+from workbench.runtime.inputs.feeds import Inputs, by_name
 
 
-def read_feeds(graph: Graph, inputs: Inputs | Iterable[Inputs]) -> Iterator[Feed]:
+def read_feeds(graph: Graph, inputs: Inputs | Iterable[Inputs]) -> Iterator[dict[str, Any]]:
     """Each feed is a copy: a loader may fill the same buffer again for the next one."""
     for number, item in enumerate(inputs if is_stream(graph, inputs) else [inputs]):
         if item is None and required_inputs(graph):
