@@ -18,6 +18,7 @@ from workbench.ir.schemas import default_opset
 from workbench.runtime import Runner, get_engine
 from workbench.runtime.inputs import Inputs, input_dims
 from workbench.structure import Name, names_in, one_or_many
+from workbench.support import a_type
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -58,7 +59,7 @@ class Model:
                 raise InputError(f"An opset is a whole number such as 21, not {opset!r}.")
             graph = Program(graph, {"": default_opset(graph), **opsets}, name=graph.name)
         elif not isinstance(graph, Program):
-            raise InputError(f"Model wraps a Graph, not a {type(graph).__name__}. Try wb.load().")
+            raise InputError(f"Model wraps a Graph, not {a_type(graph)}. Try wb.load().")
         self.program = graph
         self.changes: tuple[str, ...] = ()
         self._samples: Mapping[str, Any] = {}
@@ -291,7 +292,7 @@ class Model:
         """What an extracted piece receives when the whole model runs on `inputs`."""
         if not isinstance(piece, Model):
             raise InputError(
-                f"inputs_for takes a piece first, not a {type(piece).__name__}: "
+                f"inputs_for takes a piece first, not {a_type(piece)}: "
                 "model.inputs_for(model.extract(layer), inputs)."
             )
         return self.run(inputs, outputs=piece.input_names, seed=seed)
@@ -520,5 +521,5 @@ def _unpickle(data: bytes, name: str, stored_samples: Mapping[str, Any]) -> Mode
 
 def _program_of(model: Model) -> Program:
     if not isinstance(model, Model):
-        raise InputError(f"Expected a Model, but got a {type(model).__name__}. Try wb.load().")
+        raise InputError(f"Expected a Model, but got {a_type(model)}. Try wb.load().")
     return model.program

@@ -19,7 +19,8 @@ def load_results(path: PathLike, *more_paths: PathLike) -> Any:
         wb.load_results("laptop.json", "h100.json").show()
 
     One file gives its `Profile` or its `Timings`. Several timings are overlaid, with each series
-    marked by its file's name. Two profiles are set side by side.
+    marked by its file's name. Two profiles are set side by side. The JSON of any other result,
+    such as a report or a comparison, is for other programs, and does not open here.
     """
     paths = [path, *more_paths]
     results = [_load(each) for each in paths]

@@ -165,7 +165,7 @@ def test_a_tokenizers_dictionary_is_a_prompt_without_its_padding(model):
         ([1], {"max_tokens": 0}, "max_tokens must be"),
         ([1], {"temperature": -1}, "temperature must be"),
         ([1], {"seed": "a"}, "seed must be"),
-        ([1], {"tokenizer": 3}, "tokenizer= is a int"),
+        ([1], {"tokenizer": 3}, "tokenizer= is an int"),
         ([1], {"encoder": wb.example("chain")}, "takes no encoder"),
     ],
 )
@@ -181,6 +181,14 @@ def test_a_generation_is_pickled_and_saved(model, tmp_path):
     assert again.compare(model).agrees
     gen.save(tmp_path / "gen.json")
     assert json.loads((tmp_path / "gen.json").read_text())["tokens"] == gen.tokens
+    gen.save(tmp_path / "gen.txt")
+    assert (tmp_path / "gen.txt").read_text().split() == [str(token) for token in gen.tokens]
+
+
+def test_a_txt_file_has_the_text(tmp_path):
+    prompt = "Why did the snail hide a hat at the zoo?"
+    wb.example("writer").generate(prompt, max_tokens=8).save(tmp_path / "gen.txt")
+    assert (tmp_path / "gen.txt").read_text() == " Because\n"
 
 
 def test_the_writer_looks_back_and_goes_on_beyond_the_length_it_was_trained_on():

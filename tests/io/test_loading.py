@@ -86,7 +86,7 @@ def test_a_misspelt_path_gets_a_suggestion(tmp_path):
         ("hf://only-an-owner", "not a hub address"),
         ("", "does not exist"),
         ("nul\0", "does not exist"),
-        (42, "Cannot load a int"),
+        (42, "Cannot load an int"),
         (onnx.ModelProto(), "no graph"),
     ],
 )

@@ -46,6 +46,14 @@ def test_removing_a_node_whose_output_is_used_is_refused_and_changes_nothing(gra
     assert (str(graph), graph.version) == before
 
 
+@pytest.mark.parametrize("outputs", [None, -1, 1.5, [3]])
+def test_outputs_that_are_neither_a_number_nor_names_are_refused(graph, outputs):
+    before = str(graph), graph.version
+    with pytest.raises(GraphError, match="outputs= takes their number, or a list"):
+        graph.add_node("Neg", [graph.value("x")], outputs=outputs)
+    assert (str(graph), graph.version) == before
+
+
 def test_a_removed_node_and_its_output_cannot_be_used(graph):
     node = graph.add_node("Neg", [graph.value("x")])
     graph.remove_node(node)

@@ -258,7 +258,7 @@ class TestColors:
     ("options", "error", "message"),
     [
         ({"color": "flop"}, UnknownNameError, "'flops'"),
-        ({"color": 3}, InputError, "not a int"),
+        ({"color": 3}, InputError, "not an int"),
         ({"color": {"/head/Sine": 1}}, UnknownNameError, "'/head/Sin'"),
         ({"color": {"/head": "much"}}, InputError, "must be a number"),
         ({"color": Overlay("Time", {"other": 1})}, InputError, "another model"),

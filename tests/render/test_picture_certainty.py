@@ -74,12 +74,32 @@ def test_a_loop_of_unknown_length_is_not_priced_as_one_iteration():
     assert Drawn(model.to_svg("flops", open=False)).box("loop").badge == "unknown"
 
 
-def test_each_call_has_its_own_cost_and_an_average_is_marked():
+def test_each_call_has_its_own_cost_inside_too_and_an_average_is_marked():
     model = wb.parse(HEADER + CALLS)
     closed, opened = (Drawn(model.to_svg("flops", open=each)) for each in (False, "all"))
     assert [closed.box(call).badge for call in ("small", "large")] == ["5", "95"]
-    assert [box.badge for box in opened.boxes if box.lines[0] == "Mul square"] == ["~ 50"] * 2
+    assert [box.badge for box in opened.boxes if box.lines[0] == "Mul square"] == ["5", "95"]
+    for color, badges in (model.analyze(), ["5", "95"]), ({"square": 100}, ["~ 50"] * 2):
+        boxes = Drawn(model.to_svg(color, open="all")).boxes
+        assert [box.badge for box in boxes if box.lines[0] == "Mul square"] == badges
     assert "<b>95</b><span>FLOPs" in details(model, "large")
+
+
+def test_a_call_within_a_call_or_a_loop_has_its_own_cost():
+    model = wb.parse(
+        HEADER
+        + """g (float[2] x, float[30] y) => (a, b) { a = my.Outer(x)  b = my.Outer(y) }
+        <domain: "my", opset_import: ["": 21, "my": 1]>
+        Outer (v) => (w) {
+            once = my.Inner(v)
+            n = Constant <value_int = 3> ()
+            w = Loop <body = body (int64 i, bool c, s) => (c, t) { t = my.Inner(s) }> (n, "", once)
+        }
+        <domain: "my", opset_import: ["": 21]>
+        Inner (p) => (q) { q = Mul(p, p) }"""
+    )
+    boxes = Drawn(model.to_svg("flops", open="all")).boxes
+    assert [box.badge for box in boxes if box.lines[0] == "Mul"] == ["2", "6", "30", "90"]
 
 
 def test_a_painted_result_brings_its_warnings():

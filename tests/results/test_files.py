@@ -119,6 +119,14 @@ def test_a_trace_has_an_event_for_each_call_in_microseconds(tmp_path):
         wb.load_results(tmp_path / "trace.json")
 
 
+def test_json_that_is_for_other_programs_says_so(tmp_path):
+    model = wb.example("chain")
+    results = {"report": model.analyze(), "comparison": wb.compare(model, model, [1.0, 2.0])}
+    for name, result in results.items():
+        with pytest.raises(LoadError, match=f"benchmark or sweep.*workbench.{name}.*json.load"):
+            wb.load_results(saved(result, tmp_path / "r.json"))
+
+
 def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(28, "No space left on device")

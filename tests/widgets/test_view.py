@@ -81,7 +81,7 @@ class TestOneView:
 
     def test_what_does_not_belong_is_refused_and_changes_nothing(self, model):
         view = model.show()
-        for stranger, reason in (made_up_profile(), "another model"), (None, "not a NoneType"):
+        for stranger, reason in (made_up_profile(), "another model"), (None, "not None"):
             with pytest.raises(InputError, match=reason):
                 view.add(stranger)
         assert (view.color, view._parts["front"], hasattr(view, "bars")) == (

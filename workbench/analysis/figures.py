@@ -1,7 +1,7 @@
 """Everything that the analyzer has found, by value, node and layer."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from workbench.analysis import sizes
 from workbench.analysis.cost.memory import Memory
@@ -36,7 +36,7 @@ class Analysis(Topology, Linked):
     pickles_weights = False
 
     def __init__(self, program: Program, inference: Inference) -> None:
-        self.name = program.name
+        self.program, self.name = program, program.name
         self._names, self._nodes = names_in(program).frozen(), snapshot(program)
         self.labels = program.labels()
         self.families = families(program)
@@ -62,7 +62,7 @@ class Analysis(Topology, Linked):
             for value, fact in inference.facts.items()
             if value.producer is not None and stored.is_stale(value, fact)
         )
-        self._facts, self._with_bodies = inference.facts, costs.whole
+        self._facts, self._with_bodies, self._calls = inference.facts, costs.whole, costs.calls
 
     # Values
 
@@ -123,14 +123,15 @@ class Analysis(Topology, Linked):
         Adding up a body's rows would count both branches, one iteration, or every call. That is
         right only for weights, so there is nothing for those alone.
         """
-        found = {}
-        for node in self._with_bodies if set(figures) & set(Work._fields) else ():
-            cost = self.total(node)
-            known = roll_up((getattr(cost, name) for name in figures), sizes.total).known
-            found[node] = Amount(
-                known, Doubt.ROUGH if cost.runs is None else Doubt(not cost.complete)
-            )
-        return found
+        nodes = self._with_bodies if set(figures) & set(Work._fields) else ()
+        return {node: _amount(self.total(node), figures) for node in nodes}
+
+    def in_call(self, figures: Sequence[str], calls: tuple[Node, ...], node: Node) -> Amount | None:
+        """The same for a node of a function, in one call of it. `calls` go from the outside in."""
+        if not set(figures) & set(Work._fields) or node not in self.labels:
+            return None
+        cost, whole = self._calls.cost(calls, node), self.total(node)
+        return _amount(_with_weights(cost, [whole]), figures)
 
     def cost_of(self, group: Group, by: str) -> NodeCost:
         """A layer's includes the work of the shared functions that it calls."""
@@ -167,6 +168,11 @@ class Analysis(Topology, Linked):
             bodies = [totals[child] for child in layer.children if child.graph is not layer.graph]
             totals[layer] = _with_weights(add_costs(parts), bodies)
         return totals
+
+
+def _amount(cost: NodeCost, figures: Sequence[str]) -> Amount:
+    known = roll_up((getattr(cost, name) for name in figures), sizes.total).known
+    return Amount(known, Doubt.ROUGH if cost.runs is None else Doubt(not cost.complete))
 
 
 def _with_weights(cost: NodeCost, bodies: list[NodeCost]) -> NodeCost:

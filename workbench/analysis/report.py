@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import ClassVar
 
 from workbench import hooks
@@ -77,8 +78,10 @@ class Report(Analysis, Result):
 
     def overlay(self, figure: str | None = None) -> Overlay:
         """What `model.show(color=...)` paints: the FLOPs, or the figure that is named."""
-        overlay, wholes = super().overlay(figure), self.wholes(figure or "flops")
-        return dataclasses.replace(overlay, wholes={self.labels[n]: wholes[n] for n in wholes})
+        overlay, figure = super().overlay(figure), figure or "flops"
+        wholes = {self.labels[node]: whole for node, whole in self.wholes(figure).items()}
+        in_call = functools.partial(self.in_call, [figure])
+        return dataclasses.replace(overlay, wholes=wholes, in_call=in_call)
 
     def plot(self) -> hooks.Figure:
         """The memory timeline: the bytes that are alive as each node runs."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from workbench.errors import InputError, listing
 from workbench.ir import Graph, Node, Program, Value, is_op, required_inputs, topological_order
 from workbench.structure import names_in
+from workbench.support import a_type
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +170,7 @@ def checked_mapping(
     if not isinstance(mapping, Mapping):
         raise InputError(
             "mapping= takes a dictionary from the first model's value names to the second's, "
-            f"not a {type(mapping).__name__}."
+            f"not {a_type(mapping)}."
         )
     first, second = names_in(program).value, names_in(other).value
     return {

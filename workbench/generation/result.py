@@ -12,7 +12,8 @@ from workbench.generation.parting import Parting, follow
 from workbench.generation.session import Feed
 from workbench.generation.steps import StepTable
 from workbench.generation.transcript import Transcript
-from workbench.results import Format, Record
+from workbench.io.atomic import as_path, write_whole
+from workbench.results import Format, PathLike, Record
 from workbench.runtime import Runner
 from workbench.support import counted, format_bytes, format_seconds, printable, report
 from workbench.timing import NOISY_SPREAD
@@ -82,6 +83,17 @@ class Generation(StepTable):
         view: hooks.View = hooks.widgets("view").show(self, **options)
         return view
 
+    def save(self, path: PathLike) -> None:
+        """Write the text to a name that ends in .txt, and otherwise as every result does."""
+        if as_path(path).suffix.lower() == ".txt":
+            write_whole(path, self._written.encode(errors="replace") + b"\n")
+        else:
+            super().save(path)
+
+    @property
+    def _written(self) -> str:
+        return " ".join(map(str, self.tokens)) if self.text is None else self.text
+
     def records(self) -> list[Record]:
         piece = self.transcript.vocabulary.piece
         return [
@@ -124,8 +136,7 @@ class Generation(StepTable):
 
     def __repr__(self) -> str:
         figures = ", ".join(f"{figure} {name}" for name, figure in self.headline().items())
-        written = " ".join(map(str, self.tokens)) if self.text is None else self.text
-        lines = "\n".join(printable(line, len(line) + 1) for line in written.split("\n"))
+        lines = "\n".join(printable(line, len(line) + 1) for line in self._written.split("\n"))
         return report([self.title], lines, [figures], self.notes)
 
     def _repr_html_(self) -> str:

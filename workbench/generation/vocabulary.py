@@ -10,6 +10,7 @@ from workbench import hooks
 from workbench.errors import BackendError, InputError, LoadError, listing
 from workbench.io.companions import Companions
 from workbench.ir import Program
+from workbench.support import a_type
 
 _FILE = "tokenizer.json"
 
@@ -57,7 +58,7 @@ class Tokenizer(Vocabulary):
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         if not all(hasattr(self._tokenizer, method) for method in ("encode", "decode")):
             raise InputError(
-                f"tokenizer= is a {type(tokenizer).__name__}. Give a tokenizer, its {_FILE}, "
+                f"tokenizer= is {a_type(tokenizer)}. Give a tokenizer, its {_FILE}, "
                 "its folder or hf://owner/repo."
             )
 

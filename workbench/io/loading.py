@@ -16,6 +16,7 @@ from workbench.io.hub import HubFile
 from workbench.io.reader import from_proto, take_program
 from workbench.io.syntax import parse_text
 from workbench.ir import Program
+from workbench.support import a_type
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
 
@@ -30,7 +31,7 @@ def load(source: Source) -> Program:
         return take_program(read_model(io.BytesIO(source), "The data"), None)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"Cannot load a {type(source).__name__}. "
+            f"Cannot load {a_type(source)}. "
             'Give a path, "hf://owner/repo/file", bytes or an onnx.ModelProto.'
         )
     address = os.fsdecode(source)
@@ -48,7 +49,7 @@ def load(source: Source) -> Program:
 def parse(text: str) -> Program:
     """Read a model in ONNX's text syntax. Without a header, it gets the default opset."""
     if not isinstance(text, str):
-        raise InputError(f"parse takes text, not a {type(text).__name__}. For files, use load.")
+        raise InputError(f"parse takes text, not {a_type(text)}. For files, use load.")
     return take_program(parse_text(text, "The text"), None)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from workbench import hooks
 from workbench.errors import InputError, WorkbenchError
 from workbench.ir.types import TensorType, ValueType, type_of
-from workbench.support import format_bytes
+from workbench.support import a_type, format_bytes
 
 Path: TypeAlias = tuple[int, ...]
 Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
@@ -232,7 +232,7 @@ def _type_of_leaf(leaf: Any) -> ValueType:
     if _is_array(leaf) or leaf is None or isinstance(leaf, dict):
         return type_of(leaf)
     raise InputError(
-        f"A BufferTree holds arrays in nested tuples, but got a {type(leaf).__name__}. "
+        f"A BufferTree holds arrays in nested tuples, but got {a_type(leaf)}. "
         "Convert it with numpy.asarray."
     )
 

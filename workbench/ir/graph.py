@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from workbench import hooks
@@ -185,8 +186,7 @@ class Graph(Linked):
         checked_inputs, op_type = self._checked(inputs), _as_name(op_type)
         given = {**(attributes or {}), **more_attributes}
         settings = {key: normalize(item) for key, item in given.items() if item is not None}
-        if not isinstance(outputs, int):
-            self._refuse_defined(outputs)
+        outputs = self._checked_outputs(outputs)
         node = Node(self, op_type, self.fresh_name(op_type) if name is None else name, domain)
         if settings:
             node._set_attributes(settings)
@@ -346,14 +346,22 @@ class Graph(Linked):
         if name in self._names and any(value.name == name for value in self.values()):
             raise GraphError(f"The graph already has a value named {name!r}. Try fresh_name().")
 
-    def _refuse_defined(self, outputs: Sequence[str | Value | None]) -> None:
-        if isinstance(outputs, str):
-            raise GraphError(f"Give the names of outputs as a list: outputs=[{outputs!r}].")
+    def _checked_outputs(self, given: object) -> int | list[str | Value | None]:
+        if isinstance(given, Integral) and int(given) >= 0:
+            return int(given)
+        if isinstance(given, str):
+            raise GraphError(f"Give the names of outputs as a list: outputs=[{given!r}].")
+        outputs = list(given) if isinstance(given, Iterable) else None
+        if outputs is None or not all(isinstance(each, str | Value | None) for each in outputs):
+            raise GraphError(
+                f"outputs= takes their number, or a list of names and values, not {given!r:.80}."
+            )
         for output in outputs:
             if isinstance(output, Value) and (
                 output._graph is not self or output.is_defined or outputs.count(output) > 1
             ):
                 raise GraphError(f"{output.name!r} is already defined, so no node can produce it.")
+        return outputs
 
     def _checked(self, values: Iterable[Value | None]) -> tuple[Value | None, ...]:
         if not isinstance(values, Iterable):

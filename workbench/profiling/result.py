@@ -13,7 +13,7 @@ from workbench.profiling.data import ProfileData, rate
 from workbench.profiling.pair import ProfileComparison
 from workbench.profiling.rows import kernel_record, node_table
 from workbench.results import Format, Group, NodeTable, PathLike, Record, Result, write_json
-from workbench.support import format_seconds, report
+from workbench.support import a_type, format_seconds, report
 from workbench.timing import Ceilings, Machine, hardware_line
 
 _RATES = "flops", "bytes", "gflop_per_second", "gb_per_second"
@@ -125,7 +125,7 @@ class Profile(Result):
     def compare(self, other: Profile) -> ProfileComparison:
         """Two profiles side by side: of two backends, two sizes or two versions of a model."""
         if not isinstance(other, Profile):
-            raise InputError(f"Expected another profile, but got a {type(other).__name__}.")
+            raise InputError(f"Expected another profile, but got {a_type(other)}.")
         return ProfileComparison(self, other)
 
     @property

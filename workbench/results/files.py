@@ -15,6 +15,8 @@ from workbench.io.atomic import as_path, write_whole
 PathLike: TypeAlias = str | os.PathLike[str]
 Record: TypeAlias = dict[str, Any]
 
+_WHAT_OPENS = "What opens again is a profile, a benchmark or a sweep, from its save('NAME.json')."
+
 
 class Format(NamedTuple):
     """The first two keys of all our JSON. Every earlier version must go on opening."""
@@ -58,20 +60,28 @@ def read_result(path: PathLike, *formats: Format) -> Record:
     except OSError as error:
         raise LoadError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (ValueError, RecursionError):
-        raise LoadError(
-            f"{path} is not JSON, or is cut short. Only what save('NAME.json') wrote opens again."
-        ) from None
+        raise LoadError(f"{path} is not JSON, or is cut short. {_WHAT_OPENS}") from None
     format = data.get("format") if isinstance(data, dict) else None
     if not isinstance(format, str) or format not in versions:
-        is_trace = isinstance(data, dict) and "traceEvents" in data
-        hint = " It is a trace, which opens in Perfetto." if is_trace else ""
-        raise LoadError(f"{path} is not a saved profile, benchmark or sweep.{hint}")
+        raise LoadError(f"{path} is not a saved profile, benchmark or sweep.{_what_it_is(data)}")
     if data.get("version") not in range(1, versions[format] + 1):
         raise LoadError(
             f"{path} has version {data.get('version')!r} of its format, but this release reads up "
             f"to version {versions[format]}. Upgrade with: pip install -U onnx-workbench"
         )
     return dict(data)
+
+
+def _what_it_is(data: object) -> str:
+    match data:
+        case {"traceEvents": _}:
+            return " It is a trace, which opens in Perfetto."
+        case {"format": str(format)} if format.startswith("workbench."):
+            return (
+                f" It has the format {format!r:.40}, which is data for other programs: json.load "
+                "reads it. To keep a result for people to read, save it as .html."
+            )
+    return ""
 
 
 def to_csv(columns: Sequence[str], records: Iterable[Mapping[str, Any]]) -> str:

@@ -24,7 +24,8 @@ class Overlay:
     unknown. A folded layer shows the sum or the maximum of its nodes. `log` suits values of many
     magnitudes. `measured` says what the labels stood for, so that a related model can be painted.
     `wholes` has the figure of a control node or a call with all that it runs, where that is known
-    better than by adding up the nodes inside.
+    better than by adding up the nodes inside. `in_call(calls, node)` gives the figure of a
+    function's node in one of its calls, or None if only the sum over them is known.
     """
 
     title: str
@@ -34,6 +35,7 @@ class Overlay:
     log: bool = False
     measured: Sequence[NodeInfo] = ()
     wholes: Mapping[Any, Any] = dataclasses.field(default_factory=dict)
+    in_call: Callable[[tuple[Node, ...], Node], Amount | None] | None = None
 
     def combined(self, parts: Iterable[Any]) -> Amount:
         return roll_up(parts, sum if self.fold == "sum" else worst)

@@ -5,6 +5,7 @@ from workbench.support.host import available_host_bytes, blas_threads, physical_
 from workbench.support.text import (
     TEXT_LIMIT,
     Cells,
+    a_type,
     counted,
     printable,
     report,

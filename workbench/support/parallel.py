@@ -12,6 +12,7 @@ from typing import Any
 
 from workbench.errors import ExecutionError, InputError, WorkbenchError
 from workbench.support.host import usable_cores
+from workbench.support.text import a_type
 
 _OWN: dict[str, Any] = {}  # what this process is sharing out, by token
 _RECEIVED: dict[str, Any] = {}
@@ -30,8 +31,8 @@ class _Job:
 def check_executor(executor: object) -> None:
     if executor is not None and not isinstance(executor, Executor):
         hint = " Pass client.get_executor()." if hasattr(executor, "get_executor") else ""
-        kind = type(executor).__name__
-        raise InputError(f"executor= takes a concurrent.futures.Executor, not a {kind}.{hint}")
+        kind = a_type(executor)
+        raise InputError(f"executor= takes a concurrent.futures.Executor, not {kind}.{hint}")
 
 
 def submit(executor: Executor, call: Callable[[], Any]) -> Future[Any]:

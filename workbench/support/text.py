@@ -103,3 +103,11 @@ def report(
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def a_type(thing: object) -> str:
+    """What was given, for an error's message: 'an int', 'a list' or 'None'."""
+    if thing is None:
+        return "None"
+    name = type(thing).__name__
+    return f"{'an' if re.match('(?i)[aeio]|nd', name) else 'a'} {name}"

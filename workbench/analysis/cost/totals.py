@@ -61,6 +61,50 @@ class _Bound(NamedTuple):
     complete: bool
 
 
+class _Step(NamedTuple):
+    """A node in one frame, with the steps of each body that it enters, and how often it does."""
+
+    node: Node
+    bound: _Bound
+    bodies: list[tuple[list["_Step"], Size]]
+
+
+class Calls:
+    """The work inside a function, call by call. A row of the report has the sum over all calls."""
+
+    def __init__(self, main: list[_Step]) -> None:
+        self._reached = {tuple[Node, ...](): _by_node([(main, 1)])}
+
+    def cost(self, calls: tuple[Node, ...], node: Node) -> NodeCost:
+        """Of a node with its bodies, inside `calls`, which go from the outermost inwards."""
+        parts = self._inside(calls).get(node, [])
+        work, complete = _sum_bounds(_scaled(s.bound, 1 if n is None else n) for s, n in parts)
+        runs = sizes.public(sizes.total(count for _, count in parts))
+        return NodeCost(*_public(_unknown_unless(complete, work)), runs=runs, complete=complete)
+
+    def _inside(self, calls: tuple[Node, ...]) -> dict[Node, list[tuple[_Step, Size]]]:
+        if calls not in self._reached:
+            self._reached[calls] = _by_node(_entered(self._inside(calls[:-1]).get(calls[-1], [])))
+        return self._reached[calls]
+
+
+def _by_node(frames: list[tuple[list[_Step], Size]]) -> dict[Node, list[tuple[_Step, Size]]]:
+    """The steps of these frames and of their If and Loop bodies, each with its number of runs."""
+    found: dict[Node, list[tuple[_Step, Size]]] = {}
+    while frames:
+        steps = [(step, runs) for frame, runs in frames for step in frame]
+        for step, runs in steps:
+            found.setdefault(step.node, []).append((step, runs))
+        frames = _entered([(step, runs) for step, runs in steps if step.node.subgraphs])
+    return found
+
+
+def _entered(steps: list[tuple[_Step, Size]]) -> list[tuple[list[_Step], Size]]:
+    return [
+        (body, sizes.product([runs, count])) for step, runs in steps for body, count in step.bodies
+    ]
+
+
 class Costs:
     """`own` leaves the work of bodies to their nodes. `whole` has each node that runs bodies."""
 
@@ -70,6 +114,8 @@ class Costs:
         self.gaps: dict[Gap, None] = {}
         self._works: dict[Hashable, tuple[Work, Obstacle | None]] = {}
         self._frames: dict[Frame, _Bound] = {}
+        self._steps: dict[Frame, list[_Step]] = defaultdict(list)
+        self._has_calls = bool(program.functions)
         self._own: dict[Node, list[tuple[Work, Size]]] = defaultdict(list)
         self._whole: dict[Node, list[tuple[_Bound, Size]]] = defaultdict(list)
         for frame in inference.frames:
@@ -77,6 +123,7 @@ class Costs:
         self.total = Work(*map(sizes.public, self._frames[inference.main].work))
         self.own = {node: self._own_cost(node) for node in program.all_nodes()}
         self.whole = {node: self._whole_cost(node, parts) for node, parts in self._whole.items()}
+        self.calls = Calls(self._steps[inference.main])
 
     def _add_frame(self, frame: Frame, runs: Size) -> None:
         bounds = []
@@ -90,6 +137,10 @@ class Costs:
                 self._whole[visit.node].append((bounds[-1], runs))
             self._own[visit.node].append((work, runs))
         self._frames[frame] = _sum_bounds(bounds)
+        if self._has_calls:
+            for visit, bound in zip(frame.visits, bounds, strict=True):
+                bodies = [(self._steps[entry.frame], entry.count) for entry in visit.entries or ()]
+                self._steps[frame].append(_Step(visit.node, bound, bodies))
 
     def _work(self, visit: Visit, is_run: bool) -> Work:
         key = visit.query, *visit.outputs
@@ -126,9 +177,7 @@ class Costs:
 
     def _whole_cost(self, node: Node, parts: Sequence[tuple[_Bound, Size]]) -> NodeCost:
         work, complete = _sum_bounds(_scaled(b, 1 if runs is None else runs) for b, runs in parts)
-        if not complete:
-            work = Work(*(None if figure == 0 else figure for figure in work))
-        own = self.own[node]
+        work, own = _unknown_unless(complete, work), self.own[node]
         return NodeCost(
             *_public(work), own.parameters, own.weight_bytes, own.runs, complete and own.complete
         )
@@ -137,6 +186,11 @@ class Costs:
 @functools.lru_cache(maxsize=1024)
 def _public(work: Work) -> Work:
     return Work._make(map(sizes.public, work))
+
+
+def _unknown_unless(complete: bool, work: Work) -> Work:
+    """A lower bound of 0 says nothing."""
+    return work if complete else Work(*(None if figure == 0 else figure for figure in work))
 
 
 def _scaled(bound: _Bound, count: Size) -> _Bound:

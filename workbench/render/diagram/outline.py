@@ -51,6 +51,11 @@ class Outline:
     def find(self, id: str) -> Part | None:
         return next((part for part in self.root.walk() if part.id == id), None)
 
+    def calls(self, part: Part) -> tuple[Node, ...]:
+        """The calls of functions around a part, from the outermost inwards."""
+        around = [group.node for group in part.ancestors() if group.node]
+        return tuple(node for node in reversed(around) if self.program.function_for(node))
+
     def hides(self, item: Node | Layer | None) -> bool:
         """Whether `item` would be drawn if shape arithmetic were."""
         nodes = nodes_of(item) if item else []

@@ -15,7 +15,7 @@ from workbench.render.diagram.sizes import Sizes
 from workbench.render.palette import BLUE, GREEN, GREY, ORANGE, PINK, RED
 from workbench.results import Amount, Doubt, Overlay
 from workbench.structure import Layer, families, names_in, nodes_of
-from workbench.support import format_bytes, format_count
+from workbench.support import a_type, format_bytes, format_count
 
 FAMILY_COLORS = {
     Family.CONTRACTION: BLUE,
@@ -170,7 +170,7 @@ def overlay_for(color: Any, sizes: Sizes) -> Overlay | None:
     if not hasattr(color, "items"):
         raise InputError(
             f"color must be 'family', 'flops', 'parameters', 'memory', a profile, a comparison or "
-            f"a dictionary of numbers by name, not a {type(color).__name__}."
+            f"a dictionary of numbers by name, not {a_type(color)}."
         )
     values: dict[Node | Layer, float] = {}
     for name, amount in color.items():
@@ -182,33 +182,38 @@ def overlay_for(color: Any, sizes: Sizes) -> Overlay | None:
 
 def fold_values(overlay: Overlay, outline: Outline) -> dict[Part, Amount]:
     """The figure of every part that has one. A figure given for a layer stands for all of it."""
-    uneven = _in_unlike_calls(overlay, outline)
+    values, wholes, uneven = overlay.values, overlay.wholes, _in_unlike_calls(overlay, outline)
 
-    def of_one_call(item: Any, figure: Any) -> Amount:
+    def of_one_call(item: Any, figure: Any, part: Part) -> Amount:
+        calls = outline.copies[item] if overlay.fold == "sum" else 1  # A function's are totals.
+        if calls > 1 and overlay.in_call and (own := overlay.in_call(outline.calls(part), item)):
+            figure, calls = own, 1
         known, doubt = figure if isinstance(figure, Amount) else (figure, Doubt.NONE)
         if known is None or hasattr(known, "free_symbols"):
             return Amount(None, doubt)
-        calls = outline.copies[item] if overlay.fold == "sum" else 1  # A function's are totals.
         is_average = calls > 1 and item in uneven and known != 0
         return Amount(float(known) / (calls or 1), Doubt.ROUGH if is_average else doubt)
 
-    values, wholes = (
-        {item: of_one_call(item, figure) for item, figure in figures.items()}
-        for figures in (overlay.values, overlay.wholes)
-    )
-    given = {outline.parts.get(item): values[item] for item in values if isinstance(item, Layer)}
+    given = {outline.parts.get(item): item for item in values if isinstance(item, Layer)}
     totals: dict[Part, Amount] = {}
     for part in reversed(list(outline.root.walk())):
         node, hidden, children = part.node, part.hidden, part.children
-        if node in wholes and not any(group.node is node for group in part.ancestors()):
-            terms, children = [wholes[node]], []
-            hidden = [other for other in hidden if node and other.graph is node.graph]
+        if part in given:
+            totals[part] = of_one_call(given[part], values[given[part]], part)
+            continue
+        terms = []
+        if node not in wholes:
+            if node in values and not children:
+                terms = [of_one_call(node, values[node], part)]
+        elif any(group.node is node for group in part.ancestors()):  # Its last box, with no work.
+            terms = [of_one_call(None, values[node], part)] if node in values else []
         else:
-            terms = [values[node]] if node in values and not children else []
-        terms += [wholes.get(other, values[other]) for other in hidden if other in values]
+            terms, children = [of_one_call(node, wholes[node], part)], []
+            hidden = [other for other in hidden if node and other.graph is node.graph]
+        terms += [of_one_call(n, wholes.get(n, values[n]), part) for n in hidden if n in values]
         terms += [totals[child] for child in children if child in totals]
-        if terms or part in given:
-            totals[part] = given[part] if part in given else overlay.combined(terms)
+        if terms:
+            totals[part] = overlay.combined(terms)
     return totals
 
 

@@ -124,7 +124,8 @@ class Sizes:
             for row in self.report.node_table.rows
         }
         wholes = {node: _sum([whole]) for node, whole in self.report.wholes(*fields).items()}
-        return Overlay(title, values, format, wholes=wholes)
+        in_call = functools.partial(self.report.in_call, fields)
+        return Overlay(title, values, format, wholes=wholes, in_call=in_call)
 
     def totals(self, nodes: Collection[Node], *titles: str) -> dict[str, str]:
         """These sums over `nodes` as text, but for those that are zero."""

@@ -3,6 +3,7 @@
 import pkgutil
 from typing import Any
 
+from workbench.support import a_type
 from workbench.analysis import Report
 from workbench.checks import Findings
 from workbench.comparison import Comparison
@@ -36,5 +37,5 @@ def panel_for(result: Any) -> Panel:
             return panel
     raise InputError(
         f"A view takes a profile, a comparison, a debugger, a finding, a report or a generation, "
-        f"not a {type(result).__name__}."
+        f"not {a_type(result)}."
     )

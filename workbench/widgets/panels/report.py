@@ -11,7 +11,7 @@ class ReportPanel(TablePanel):
     title = "Cost"
 
     def __init__(self, report: Report) -> None:
-        super().__init__(report, report._names._program)
+        super().__init__(report, report.program)
         self.colors = {"FLOPs in the report": report}
         shapes = {value.name: static_shape(report.types.get(value)) for value in report.inputs}
         self.shapes = {name: shape for name, shape in shapes.items() if shape is not None}
