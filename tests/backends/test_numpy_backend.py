@@ -90,15 +90,6 @@ def test_a_forked_process_runs_loops_too():
     run_python(LAYER, fork, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")
 
 
-def test_loops_are_compiled_even_where_they_cannot_be_cached():
-    from numba import types
-
-    from workbench.backends.numpy.loops.compiler import compile_function
-
-    without_a_file = eval("lambda x: x + 1")  # Numba refuses it as it does a read-only folder.
-    assert compile_function(without_a_file, types.int64(types.int64)).ctypes(1) == 2
-
-
 def test_the_number_of_threads_changes_no_bit(block):
     x = normal((333, 300))
     with threadpool_limits(1):

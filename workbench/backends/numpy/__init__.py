@@ -1,12 +1,13 @@
 """The CPU backend: NumPy for small nodes, and compiled loops for large ones."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy as np
 
 from workbench.backends.base import Backend
 from workbench.backends.numpy import dispatch, thresholds
+from workbench.backends.numpy.loops import LoopUnavailable
 from workbench.ops import contraction, unary
 from workbench.ops.machinery import Array, Kernel, Namespace, Operator
 
@@ -16,9 +17,9 @@ class CpuNamespace(Namespace):
 
     def cast(self, x: Array, dtype: Any) -> Array:
         if thresholds.conversion_is_large(x, dtype) and (kernels := dispatch.fast_kernels()):
-            y = kernels.elementwise.convert(x, np.dtype(dtype))
-            if y is not None:
-                return y
+            with suppress(LoopUnavailable):
+                if (y := kernels.elementwise.convert(x, np.dtype(dtype))) is not None:
+                    return y
         return x.astype(dtype, copy=False)
 
     def erf(self, x: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.backends.numpy.loops import LoopUnavailable
 from workbench.backends.numpy.thresholds import TESTS
 from workbench.errors import WorkbenchWarning
 from workbench.ops.machinery import Array, Kernel, Namespace
@@ -57,8 +58,11 @@ def fast_when_large(portable: Kernel) -> Kernel:
             if layouts != planned_layouts or settings != planned_settings:
                 call = fast_call(portable, xp, inputs, settings)
                 last = layouts, settings, call
-            if call is not None and (result := call(*inputs)) is not None:
-                return result
+            try:
+                if call is not None and (result := call(*inputs)) is not None:
+                    return result
+            except LoopUnavailable:  # Some calls choose their loop by the values.
+                pass
         return portable(xp, *inputs, **settings)
 
     kernel.__wrapped__ = portable  # type: ignore[attr-defined]

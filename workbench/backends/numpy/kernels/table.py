@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends.numpy.layout import FLOAT32, Layout, dense
+from workbench.backends.numpy.loops import LoopUnavailable
 from workbench.backends.numpy.loops.launch import Call
 from workbench.backends.numpy.loops.processor import FLOATS
 from workbench.ops.machinery import Array, HostArray, K, Kernel, Namespace
@@ -34,7 +35,10 @@ def plans(portable: Kernel) -> Callable[[K], K]:
 @functools.lru_cache(maxsize=2048)
 def plan(portable: Kernel, xp: Namespace, threads: int, *layouts: Any, **settings: Any) -> Any:
     """Nodes that are alike share a plan. `threads` decides how a product is cut into tasks."""
-    return PLANNERS[portable](xp, *layouts, **settings)
+    try:
+        return PLANNERS[portable](xp, *layouts, **settings)
+    except LoopUnavailable:
+        return None
 
 
 def are_floats(first: Layout, *others: Layout | None) -> bool:

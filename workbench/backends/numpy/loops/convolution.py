@@ -1,6 +1,5 @@
 """Convolution and pooling of dense float32 images that are not empty, in 1 to 3 dimensions."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -17,9 +16,10 @@ from workbench.backends.numpy.loops.launch import (
     Loop,
     Operand,
     ceil_divide,
+    loop,
 )
-from workbench.backends.numpy.loops.primitives import Pointer, Vector, call_c
-from workbench.backends.numpy.loops.processor import LANES
+from workbench.backends.numpy.loops.primitives import Indices, Pointer, Vector, call_c
+from workbench.backends.numpy.loops.processor import LANES, MULTIPLIES_FAST
 from workbench.backends.numpy.loops.simd import (
     ALL,
     first_lanes,
@@ -57,7 +57,7 @@ class Convolution(NamedTuple):
     x: Pointer
     w: Pointer
     bias: Pointer
-    geometry: Pointer
+    geometry: Indices
     groups: int
     channels: int  # in a group
     features: int  # in a group
@@ -74,7 +74,7 @@ class Channelwise(NamedTuple):
     x: Pointer
     w: Pointer
     initial: Pointer  # for each channel
-    geometry: Pointer
+    geometry: Indices
     planes: int
     channels: int
     taps: int
@@ -108,7 +108,7 @@ def plan_convolution(
     return _convolve.plan(job, tasks)
 
 
-@Loop
+@loop(Convolution, "y: float32", "y: int32", when=MULTIPLIES_FAST)
 def _convolve(jobs: Pointer, task: int, packed: Pointer) -> None:
     job = jobs[0]
     image, top, left = locate_task(task, job.features, job.windows, job.task_rows, job.task_columns)
@@ -161,13 +161,13 @@ def _pack_tap(target: Pointer, block: Block, channel: Pointer, tap: int, columns
 def plan_depthwise(x: Shape, w: Shape, has_bias: bool, windows: Windows) -> Call:
     """One filter for each channel."""
     bias = Layout.dense(w[:1]) if has_bias else np.zeros(w[0], FLOAT32)
-    return _plan_channelwise(_add_weighted, x, Layout.dense(w), bias, windows)
+    return _plan_channelwise(_DEPTHWISE, x, Layout.dense(w), bias, windows)
 
 
 def plan_pooling(x: Shape, windows: Windows, *, largest: bool) -> Call:
     """The maximum or the sum of each window."""
     initial = np.full(x[1], -math.inf if largest else 0, FLOAT32)
-    return _plan_channelwise(_keep_larger if largest else _add, x, ZERO, initial, windows)
+    return _plan_channelwise(_MAXIMA if largest else _SUMS, x, ZERO, initial, windows)
 
 
 @inline
@@ -186,7 +186,7 @@ def _keep_larger(peak: Vector, pixels: Vector, lanes: int, weight: Pointer) -> V
 
 
 def _plan_channelwise(
-    combine: Combine, x: Shape, w: Operand, initial: Operand, windows: Windows
+    channelwise: Loop, x: Shape, w: Operand, initial: Operand, windows: Windows
 ) -> Call:
     planes, count = x[0] * x[1], math.prod(windows.counts)
     task_planes = TASK_ELEMENTS // 2 // min(count, BLOCK_COLUMNS)
@@ -204,10 +204,9 @@ def _plan_channelwise(
         task_planes=task_planes,
     )
     tasks = ceil_divide(planes, task_planes) * ceil_divide(count, BLOCK_COLUMNS)
-    return _loop_for(combine).plan(job, tasks)
+    return channelwise.plan(job, tasks)
 
 
-@functools.cache
 def _loop_for(combine: Combine) -> Loop:
     def combine_taps(jobs: Pointer, task: int, scratch: Pointer) -> None:
         job = jobs[0]
@@ -224,4 +223,7 @@ def _loop_for(combine: Combine) -> Loop:
                     total = combine(total, pixels, lanes, job.w + (channel * job.taps + tap))
                 store(y + vector * LANES, total, first_lanes(columns - vector * LANES))
 
-    return Loop(combine_taps, combine.__name__)
+    return Loop(combine_taps, combine.__name__).declare(Channelwise)
+
+
+_DEPTHWISE, _SUMS, _MAXIMA = map(_loop_for, [_add_weighted, _add, _keep_larger])

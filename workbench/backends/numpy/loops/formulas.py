@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from workbench.backends.numpy.loops import maps
 from workbench.backends.numpy.loops.compiler import inline
 from workbench.backends.numpy.loops.primitives import Vector
 from workbench.backends.numpy.loops.simd import (
@@ -61,89 +62,89 @@ def exp_of_negative(x: Vector) -> Vector:
 # The formulas of operators. Each takes three operands, and ignores those that it has no use for.
 
 
-@inline
+@maps.declare("a: float16", "y: float16", "a: int32")
 def identity(x: Vector, _: Vector, __: Vector) -> Vector:
     return x
 
 
-@inline
+@maps.declare("y a b: T")
 def add(a: Vector, b: Vector, _: Vector) -> Vector:
     return a + b
 
 
-@inline
+@maps.declare("y a b: T", "a: B", "a b: B")
 def subtract(a: Vector, b: Vector, _: Vector) -> Vector:
     return a - b
 
 
-@inline
+@maps.declare("y a b: T")
 def multiply(a: Vector, b: Vector, _: Vector) -> Vector:
     return a * b
 
 
-@inline
+@maps.declare("y a b: T", "y: T")
 def divide(a: Vector, b: Vector, _: Vector) -> Vector:
     return a / b
 
 
-@inline
+@maps.declare("y a: T", "y b c: T")
 def scale_and_shift(x: Vector, scale: Vector, shift: Vector) -> Vector:
     return multiply_add(x, scale, shift)
 
 
-@inline
+@maps.declare("a: B")
 def dequantize(x: Vector, scale: Vector, zero_point: Vector) -> Vector:
     return (x - zero_point) * scale
 
 
-@inline
+@maps.declare("y a: T")
 def square(x: Vector, _: Vector, __: Vector) -> Vector:
     return x * x
 
 
-@inline
+@maps.declare("y a: T")
 def cube(x: Vector, _: Vector, __: Vector) -> Vector:
     return x * x * x
 
 
-@inline
+@maps.declare("a: bool, y b c: T")
 def where(condition: Vector, x: Vector, y: Vector) -> Vector:
     return select(condition != 0, x, y)
 
 
-@inline
+@maps.declare("y a: T")
 def clip(x: Vector, low: Vector, high: Vector) -> Vector:
     """The bounds are not NaN."""
     return at_most(at_least(x, low), high)
 
 
-@inline
+@maps.declare("y a: T", "y a b: T")
 def leaky_relu(x: Vector, slope: Vector, _: Vector) -> Vector:
     return select(x < 0, x * slope, x)
 
 
-@inline
+@maps.declare("y a: T")
 def hard_sigmoid(x: Vector, slope: Vector, offset: Vector) -> Vector:
     return clip(x * slope + offset, 0, 1)
 
 
-@inline
+@maps.declare("y a: T")
 def hard_swish(x: Vector, _: Vector, __: Vector) -> Vector:
     return x * hard_sigmoid(x, 1 / 6, 0.5)
 
 
-@inline
+@maps.declare("y a: T")
 def sigmoid(x: Vector, _: Vector, __: Vector) -> Vector:
     decay = exp_of_negative(with_sign(x, -1))
     return select(x < 0, decay, 1) / (1 + decay)
 
 
-@inline
+@maps.declare("y a: T")
 def swish(x: Vector, slope: Vector, _: Vector) -> Vector:
     return x * sigmoid(x * slope, x, x)
 
 
-@inline
+@maps.declare("y a: T")
 def erf(x: Vector, _: Vector, __: Vector) -> Vector:
     size = at_most(with_sign(x, 1), _ERF_IS_ONE)
     near = size * polynomial(size * size, _ERF_BELOW_ONE)
@@ -151,12 +152,12 @@ def erf(x: Vector, _: Vector, __: Vector) -> Vector:
     return with_sign(select(size < 1, near, far), x)
 
 
-@inline
+@maps.declare("y a: T")
 def gelu(x: Vector, _: Vector, __: Vector) -> Vector:
     return 0.5 * x * (1 + erf(x * 0.5**0.5, x, x))
 
 
-@inline
+@maps.declare("y a: T")
 def gelu_by_tanh(x: Vector, _: Vector, __: Vector) -> Vector:
     """(1 + tanh(u)) / 2 is sigmoid(2u)."""
     return x * sigmoid((8 / math.pi) ** 0.5 * x * (1 + 0.044715 * x * x), x, x)
@@ -169,11 +170,11 @@ def _quantize(x: Vector, scale: Vector, zero_point: Vector, low: int, high: int)
     return select(whole != whole, 0, clip(whole + zero_point, low, high))
 
 
-@inline
+@maps.declare("y: uint8")
 def quantize_to_uint8(x: Vector, scale: Vector, zero_point: Vector) -> Vector:
     return _quantize(x, scale, zero_point, 0, 255)
 
 
-@inline
+@maps.declare("y: int8")
 def quantize_to_int8(x: Vector, scale: Vector, zero_point: Vector) -> Vector:
     return _quantize(x, scale, zero_point, -128, 127)

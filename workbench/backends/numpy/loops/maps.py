@@ -16,7 +16,7 @@ from workbench.backends.numpy.loops.launch import (
     Operand,
     ceil_divide,
 )
-from workbench.backends.numpy.loops.primitives import Pointer, Vector
+from workbench.backends.numpy.loops.primitives import Indices, Pointer, Vector
 from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import first_lanes, load, load_one, store
 from workbench.ir import DType
@@ -33,9 +33,19 @@ class Map(NamedTuple):
     a: Pointer
     b: Pointer
     c: Pointer
-    axes: Pointer  # from the innermost out: the length, then the step of each operand
+    axes: Indices  # from the innermost out: the length, then the step of each operand
     rank: int
     size: int
+
+
+def declare(*uses: str) -> Callable[[Formula], Formula]:
+    """Make a function a formula. `Loop.declare` explains `uses`, which name the fields of `Map`."""
+
+    def register(formula: Formula) -> Formula:
+        _loop_for(inline(formula)).declare(Map, *uses, subject=formula)
+        return formula
+
+    return register
 
 
 def plan(formula: Formula, dtype: DType, *operands: Operand) -> Call | None:

@@ -7,9 +7,9 @@ import numpy as np
 
 from workbench.backends.numpy.layout import FLOAT32, Layout, Shape, dense
 from workbench.backends.numpy.loops.compiler import inline
-from workbench.backends.numpy.loops.launch import ZERO, Call, Loop, ceil_divide
-from workbench.backends.numpy.loops.primitives import Pointer, Vector, address_of, call_c
-from workbench.backends.numpy.loops.processor import LANES
+from workbench.backends.numpy.loops.launch import ZERO, Call, ceil_divide, loop
+from workbench.backends.numpy.loops.primitives import Indices, Pointer, Vector, address_of, call_c
+from workbench.backends.numpy.loops.processor import LANES, MULTIPLIES_FAST
 from workbench.backends.numpy.loops.simd import (
     ALL,
     first_lanes,
@@ -43,8 +43,8 @@ class Product(NamedTuple):
     b: Pointer
     by_column: Pointer  # a number for each column of `b`, which `role` explains
     no_row_bias: Pointer
-    a_starts: Pointer  # where each matrix of the batch begins
-    b_starts: Pointer
+    a_starts: Indices  # where each matrix of the batch begins
+    b_starts: Indices
     role: int
     by_column_varies: int
     rows: int
@@ -57,6 +57,9 @@ class Product(NamedTuple):
     task_columns: int
     multiply_block: int
 
+
+_OF_FLOATS = "b: T", "b by_column: T"
+_OF_BYTES = "y: int32, b: B", "y: int32, b by_column: B"
 
 _UNUSED, _BIAS, _ZERO_POINT = range(3)
 
@@ -125,7 +128,7 @@ def _matrix_starts(batch: Shape, steps: list[int]) -> HostArray:
     return starts
 
 
-@Loop
+@loop(Product, *_OF_FLOATS, *_OF_BYTES, when=MULTIPLIES_FAST)
 def _multiply(jobs: Pointer, task: int, packed: Pointer) -> None:
     job = jobs[0]
     matrix, top, left = locate_task(task, job.rows, job.columns, job.task_rows, job.task_columns)
@@ -160,7 +163,7 @@ def _multiply(jobs: Pointer, task: int, packed: Pointer) -> None:
         )
 
 
-@Loop
+@loop(Product, *_OF_FLOATS, when=MULTIPLIES_FAST)
 def _multiply_thin(jobs: Pointer, task: int, scratch: Pointer) -> None:
     """For a few rows, whose time is that of reading `b` once."""
     job = jobs[0]

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -17,6 +17,9 @@ Vector: TypeAlias = Any
 
 Pointer: TypeAlias = Any
 """In a loop: the address of an element. `p[i]` and `p + i` mean what they do in C."""
+
+Indices: TypeAlias = Annotated[Pointer, "int64"]
+"""In a job: a pointer to int64."""
 
 Code: TypeAlias = Any
 """While compiling: a value of LLVM's."""

@@ -1,5 +1,7 @@
 """What the processor that Numba compiles for can do."""
 
+import hashlib
+
 import llvmlite.binding as llvm
 import numpy as np
 from numba import config
@@ -8,7 +10,12 @@ from numba.core.codegen import get_host_cpu_features
 _FEATURES = set(
     (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 )
-_ARCHITECTURE = llvm.get_process_triple().split("-")[0]
+_TRIPLE = llvm.get_process_triple()
+_ARCHITECTURE = _TRIPLE.split("-")[0]
+
+NAME = (llvm.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME) or "generic"
+IDENTITY = f"{NAME}-{hashlib.sha256(repr((_TRIPLE, sorted(_FEATURES))).encode()).hexdigest()[:12]}"
+"""Machines that agree in this can share code. A virtual machine may hide some features."""
 
 IS_COMPILED = not config.DISABLE_JIT
 IS_X86 = _ARCHITECTURE == "x86_64"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from workbench.backends.numpy.layout import Layout, Shape
 from workbench.backends.numpy.loops.compiler import inline
 from workbench.backends.numpy.loops.formulas import at_least, exp_of_negative
-from workbench.backends.numpy.loops.launch import TASK_ELEMENTS, ZERO, Call, Loop, ceil_divide
+from workbench.backends.numpy.loops.launch import TASK_ELEMENTS, ZERO, Call, Loop, ceil_divide, loop
 from workbench.backends.numpy.loops.primitives import Pointer, Vector
 from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import (
@@ -110,7 +110,7 @@ def _moment(x: Pointer, width: int, origin: Vector, squared: bool) -> Vector:
     return lane_sum(total)
 
 
-@Loop
+@loop(Rows, "y x: T")
 def _sum(jobs: Pointer, task: int, scratch: Pointer) -> None:
     y, x, size, width, divisor = jobs[0]
     y = y + task * (_task_span(width) // width)
@@ -118,7 +118,7 @@ def _sum(jobs: Pointer, task: int, scratch: Pointer) -> None:
         store(y + row, _moment(x + start, width, repeat(0), False) / divisor, 1)
 
 
-@Loop
+@loop(Rows)
 def _extremes(jobs: Pointer, task: int, scratch: Pointer) -> None:
     y, x, size, width, _ = jobs[0]
     lowest_negated, highest, nan_lanes = repeat(0), repeat(0), 0
@@ -130,7 +130,7 @@ def _extremes(jobs: Pointer, task: int, scratch: Pointer) -> None:
     store(y + (2 * task + 1), repeat(math.nan) if nan_lanes else lane_maximum(highest), 1)
 
 
-@Loop
+@loop(Rows)
 def _softmax(jobs: Pointer, task: int, scratch: Pointer) -> None:
     job = jobs[0]
     width = job.width
@@ -156,7 +156,7 @@ def _softmax(jobs: Pointer, task: int, scratch: Pointer) -> None:
             store(y + i, load(y + i, lanes) * share, lanes)
 
 
-@Loop
+@loop(Normalization, "y x scale: T", "y x scale bias: T")
 def _normalize(jobs: Pointer, task: int, scratch: Pointer) -> None:
     job = jobs[0]
     width = job.width

@@ -20,7 +20,7 @@ from numba import types
 from threadpoolctl import ThreadpoolController
 
 from workbench.backends.numpy.buffers import aligned
-from workbench.backends.numpy.loops.compiler import compile_function, inline
+from workbench.backends.numpy.loops.compiler import Routine, inline
 from workbench.backends.numpy.loops.primitives import (
     INT64,
     Code,
@@ -87,7 +87,7 @@ def _wait_a_moment(board: Pointer) -> None:
     call_c(board[_YIELD])  # On a crowded machine, the thread that we wait for needs this core.
 
 
-def _lead(request: Pointer, result: int, operands: int, scratch: int) -> None:
+def _lead_threads(request: Pointer, result: int, operands: int, scratch: int) -> None:
     """`result` and `operands` are the addresses of Python objects: an array and a tuple of them."""
     board, function, tasks = _words_at(request[0]), request[1], request[2]
     operand_count, field_count = request[3], request[4]
@@ -133,7 +133,7 @@ def _next_task(board: Pointer, thread: int) -> int:
         thread += 1
 
 
-def _help(board: Pointer, rank: int, scratch: int) -> None:
+def _help_leader(board: Pointer, rank: int, scratch: int) -> None:
     idle = 0
     while idle < _PATIENCE and rank < _peek(board + _HELPERS):
         # The job is read only after a claim, which keeps it on the board.
@@ -144,6 +144,11 @@ def _help(board: Pointer, rank: int, scratch: int) -> None:
         else:
             _wait_a_moment(board)
             idle += 1
+
+
+_WORDS, _WORD = PointerType("int64"), types.int64
+_LEAD = Routine(_lead_threads, types.void(_WORDS, _WORD, _WORD, _WORD)).declare()
+_HELP = Routine(_help_leader, types.void(_WORDS, _WORD, _WORD)).declare()
 
 
 class _Scratch(threading.local):
@@ -159,7 +164,7 @@ class Team:
         self._board = aligned(_SHARES + _SHARE_WORDS * _CORES, np.dtype(np.int64))
         self._blas = ThreadpoolController().select(user_api="blas").lib_controllers[:1]
         self._scratch = _Scratch()
-        self._code: list[Any] = []
+        self._is_ready = False
         self._start_afresh()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._start_afresh)
@@ -188,8 +193,10 @@ class Team:
 
         The job is pointers to the result and to the operands, and then `fields`.
         """
-        if not self._code:
-            self._compile()
+        if 8 * (1 + operand_count) + len(fields) > _JOB_BYTES:
+            raise ValueError(f"A job has at most {_JOB_BYTES // 8} fields.")
+        if not self._is_ready:
+            self._prepare()
         header = self._board.ctypes.data, function, tasks, operand_count, len(fields) // 8
         return struct.pack(f"{_REQUEST_HEADER}q", *header) + fields
 
@@ -198,15 +205,12 @@ class Team:
             self._wake()
         self._lead(request, result, operands, self._scratch.address)
 
-    def _compile(self) -> None:
-        words, word = PointerType("int64"), types.int64
-        lead = compile_function(_lead, types.void(words, word, word, word))
-        help_ = compile_function(_help, types.void(words, word, word))
+    def _prepare(self) -> None:
         # A call through ctypes releases the GIL.
         address, python = ctypes.c_void_p, ctypes.py_object
-        self._lead = ctypes.CFUNCTYPE(None, ctypes.c_char_p, python, python, address)(lead.address)
-        self._help = ctypes.CFUNCTYPE(None, address, ctypes.c_int64, address)(help_.address)
-        self._code += [lead, help_]
+        self._lead = ctypes.CFUNCTYPE(None, ctypes.c_char_p, python, python, address)(_LEAD.address)
+        self._help = ctypes.CFUNCTYPE(None, address, ctypes.c_int64, address)(_HELP.address)
+        self._is_ready = True
 
     def _wake(self) -> None:
         for rank in set(range(self.size - 1)) - self._awake:

@@ -5,14 +5,15 @@ is read where it lies. Neither needs a second copy of a weight, because the tile
 block into the cache while they compute.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numba import types
 from numba.core import cgutils
 
 from workbench.backends.numpy.buffers import CACHE_LINE
+from workbench.backends.numpy.layout import FLOAT32, INT32
 from workbench.backends.numpy.loops import simd
-from workbench.backends.numpy.loops.compiler import compile_function, inline
+from workbench.backends.numpy.loops.compiler import Routine, inline
 from workbench.backends.numpy.loops.launch import ceil_divide
 from workbench.backends.numpy.loops.primitives import (
     FLOAT,
@@ -24,7 +25,7 @@ from workbench.backends.numpy.loops.primitives import (
     address_of,
     primitive,
 )
-from workbench.backends.numpy.loops.processor import HAS_AVX512, LANES
+from workbench.backends.numpy.loops.processor import HAS_AVX512, LANES, MULTIPLIES_FAST
 from workbench.backends.numpy.loops.team import TEAM
 from workbench.ir import DType
 
@@ -39,8 +40,6 @@ _TASK_ROWS = 512
 
 _UNROLLED = 4
 _ROWS_FETCHED = 4  # by one tile from each place that it looks ahead to
-
-_MULTIPLIERS: dict[DType, Any] = {}
 
 
 class Strided(NamedTuple):
@@ -91,15 +90,7 @@ def in_bytes(start: Pointer, row_step: int) -> Strided:
 
 def block_multiplier(dtype: DType) -> int:
     """The address of `_multiply_block` for results of `dtype`. All loops share one copy of it."""
-    if dtype not in _MULTIPLIERS:
-        word, floats = types.int64, PointerType("float32")
-        y, a = (
-            types.NamedTuple([kind, word], Strided) for kind in (PointerType(dtype.name), floats)
-        )
-        shape, upcoming = types.UniTuple(word, 3), types.NamedUniTuple(word, 2, Strided)
-        signature = types.void(y, a, floats, shape, a, word, upcoming, word)
-        _MULTIPLIERS.setdefault(dtype, compile_function(_multiply_block, signature, dtype.name))
-    return int(_MULTIPLIERS[dtype].address)
+    return _MULTIPLIERS[dtype].address
 
 
 def _multiply_block(
@@ -138,6 +129,17 @@ def _multiply_block(
             )
             if fetched + _ROWS_FETCHED < upcoming_rows:
                 fetched += _ROWS_FETCHED
+
+
+def _multiplier(result: str) -> Routine:
+    word, floats = types.int64, PointerType("float32")
+    y, a = (types.NamedTuple([kind, word], Strided) for kind in (PointerType(result), floats))
+    shape, upcoming = types.UniTuple(word, 3), types.NamedUniTuple(word, 2, Strided)
+    signature = types.void(y, a, floats, shape, a, word, upcoming, word)
+    return Routine(_multiply_block, signature, dtypes=[result]).declare(when=MULTIPLIES_FAST)
+
+
+_MULTIPLIERS = {dtype: _multiplier(dtype.name) for dtype in (FLOAT32, INT32)}
 
 
 @primitive()
