@@ -2,14 +2,29 @@
 
 Names decide, because tensor names survive quantization where node names do not. Weights, and
 the Constant nodes that stand for them, are not aligned: they belong to the node that reads them.
+`renamed.py` finds the names that quantizers do change, and `forms.py` follows their conversions.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from workbench.comparison.forms import Form, find_ends, find_forms, readers_of, rounding_form
+from workbench.comparison.renamed import find_renamed
 from workbench.errors import InputError, listing
-from workbench.ir import Graph, Node, Program, Value, is_op, required_inputs, topological_order
+from workbench.ir import (
+    Graph,
+    Node,
+    Program,
+    Value,
+    graph_of,
+    is_float,
+    is_op,
+    required_inputs,
+    topological_order,
+)
 from workbench.structure import names_in
+from workbench.structure.quantization import encodings, is_quantizer
 from workbench.support import a_type
 
 
@@ -21,6 +36,22 @@ class Pair:
     value: Value
     twin: Value
     is_output: bool  # of the whole model
+    forms: tuple[Form, ...]  # the twin and its conversions, from the one that is computed first
+    ends: tuple[Form, ...]  # those of them that are compared
+
+    @property
+    def is_rounded_input(self) -> bool:
+        return self.value.is_input and not self.is_output
+
+    @cached_property
+    def rounding(self) -> Form | None:
+        return rounding_form(self.forms)
+
+    @cached_property
+    def integers(self) -> Form | None:
+        """A quantized form that nodes compute with, as they do in QOperator form."""
+        values = {form.value for form in self.forms}
+        return next((f for f in self.forms if f.encoding and readers_of(f, values)), None)
 
 
 @dataclass(eq=False)
@@ -31,6 +62,7 @@ class GraphMatch:
     twin: Graph
     pairs: dict[Node | None, list[Pair]] = field(default_factory=dict)  # by the value's producer
     nodes: dict[Node, Node] = field(default_factory=dict)  # whose results are aligned
+    rounded_inputs: list[Pair] = field(default_factory=list)  # that only the twin quantizes
 
 
 class Alignment:
@@ -45,7 +77,7 @@ class Alignment:
         self.inputs = self._pair_inputs()
         self.is_piece = any(value.producer for value in self.inputs.values())
         self.main = self._match(program.graph, other.graph)
-        if not self.pairs:
+        if len(self.pairs) == len(self.main.rounded_inputs):
             raise InputError(
                 "The models have no computed value of the same name, and their outputs cannot be "
                 f"paired: {listing(v.name for v in program.graph.outputs) or 'none'} against "
@@ -83,33 +115,46 @@ class Alignment:
         match = self.matches[graph, twin] = GraphMatch(graph, twin)
         is_main = graph is self.program.graph
         twins = self._twins(graph, twin, is_main)
+        names = _by_name(graph)
+        taken = {*twins.values(), *(v for v in twin.values() if v.name in names)}
 
-        def add(node: Node | None, values: Sequence[Value]) -> None:
-            for value in values:
-                pair = Pair(len(self.pairs), value, twins[value], is_main and value.is_output)
-                self.pairs.append(pair)
-                match.pairs.setdefault(node, []).append(pair)
+        def add(pairs: list[Pair], value: Value, twin: Value, forms: tuple[Form, ...]) -> None:
+            is_output = is_main and value.is_output
+            ends = find_ends(forms, twin if is_output else None)
+            pairs.append(Pair(len(self.pairs), value, twin, is_output, forms, ends))
+            self.pairs.append(pairs[-1])
 
-        for node in topological_order(graph):
-            aligned = [value for value in node.results if value in twins]
-            if aligned and (counterpart := twins[aligned[0]].producer):
+        def add_results(node: Node | None, values: Sequence[Value]) -> None:
+            forms = [_forms(value, twins[value], taken, is_main) for value in values]
+            if node and values and (counterpart := forms[0][0].value.producer):
                 match.nodes[node] = counterpart
                 for bodies in self._bodies(node, counterpart):
                     if bodies not in self.matches:
                         self._match(*bodies)
-            add(node, aligned)
-        add(None, [value for value in twins if value.producer is None])
+            for value, found in zip(values, forms, strict=True):
+                add(match.pairs.setdefault(node, []), value, twins[value], found)
+
+        for own, value in self.inputs.items() if is_main else ():
+            is_fed = value.is_input and value.tensor is None and value not in twins
+            if is_fed and self.twin_name(value) and (forms := _forms(value, own, taken, True))[1:]:
+                add(match.rounded_inputs, value, own, forms)
+        for node in topological_order(graph):
+            add_results(node, [value for value in node.results if value in twins])
+        add_results(None, [value for value in twins if value.producer is None])
         return match
 
     def _twins(self, graph: Graph, twin: Graph, is_main: bool) -> dict[Value, Value]:
         known = _by_name(twin)
+        values = [v for v in graph.values() if is_computed(v) or (is_main and v.is_output)]
         twins = {
-            value: found if value.name in self.mapping else _with_its_clamp(value, found)
-            for value in graph.values()
-            if is_computed(value) or (is_main and value.is_output)
+            value: found
+            for value in values
             if (found := known.get(self.twin_name(value)))
             if found.is_output or not found.is_input
         }
+        if graph is not twin:
+            unmapped = [value for value in values if value.name not in self.mapping]
+            twins = find_renamed(graph, twin, unmapped, twins)
         if is_main:
             return twins | self._renamed_outputs(twins)
         by_position = zip(graph.outputs, twin.outputs, strict=False)
@@ -149,17 +194,14 @@ def is_computed(value: Value) -> bool:
     return value.producer is not None and not is_op(value.producer, "Constant")
 
 
-def _with_its_clamp(value: Value, twin: Value) -> Value:
-    """Quantizers drop a Relu, give its name to what it read, and let the next rounding clamp it."""
-    if not is_op(value.producer, "Relu", "Clip") or is_op(twin.producer, "Relu", "Clip"):
-        return twin
-    later = twin
-    for op_type in ("QuantizeLinear", "DequantizeLinear"):
-        readers = later.consumers
-        if later.is_output or len(readers) != 1 or not is_op(readers[0], op_type):
-            return twin
-        later = readers[0].results[0]
-    return later
+def _forms(value: Value, twin: Value, taken: Container[Value], is_main: bool) -> tuple[Form, ...]:
+    """What the reference quantizes too is compared as it is."""
+    is_real = value not in encodings(graph_of(value)) and (
+        value.dtype is None or is_float(value.dtype)
+    )
+    if not is_real or any(map(is_quantizer, value.consumers)):
+        return (Form(twin),)
+    return find_forms(twin, taken, rounds_again=not (is_main and value.is_output))
 
 
 def checked_mapping(

@@ -2,6 +2,10 @@
 
 The other side runs twice: freely, which gives its total error, and with each aligned value
 replaced by the reference's as soon as it is made, which gives the error of each piece alone.
+
+A node that computes on integers can only be given the reference's value rounded. Then the
+reference runs a second time, as a baseline that gets the same rounded values, and a piece's error
+is what it adds to the baseline's.
 """
 
 from collections import Counter
@@ -12,13 +16,14 @@ import ml_dtypes
 import numpy as np
 
 from workbench.comparison.alignment import Alignment, GraphMatch, Pair
+from workbench.comparison.forms import Form, is_real
 from workbench.comparison.sides import Side
 from workbench.comparison.tolerance import lasting_precision, precision_of
 from workbench.errors import ExecutionError
 from workbench.ir import Listed, Node, Value, is_float
 from workbench.ir.sequences import LongSequence, with_end
 from workbench.runtime import Execution, Plan, Step
-from workbench.tensors import is_numeric
+from workbench.tensors import distance, is_numeric
 
 ABSENT: Any = object()
 """In place of a value that a run did not reach. None is a value: an empty optional."""
@@ -33,6 +38,7 @@ class Sample(NamedTuple):
     local: Any  # from the reference's inputs
     precision: float  # the default rtol of the coarsest dtype that it has passed through
     operands: Iterator[Any]  # of the reference's node
+    locals: Mapping[Form, Any]  # of each of the pair's ends. `local` is the worst of them.
 
 
 class Cursor:
@@ -47,6 +53,12 @@ class Cursor:
         self.impure: set[Value | None] = set()  # computed from a value that could not be replaced
         self.operands: Sequence[Any] = ()  # of the latest step
         self._held: dict[Value | None, list[Any]] = {}
+
+    def copy(self) -> "Cursor":
+        """Of one that has not started."""
+        twin = Cursor(self.side, {}, self.execution.seed)
+        twin.execution, twin.readers = self.execution.copy(), self.readers
+        return twin
 
     def take(self, value: Value, depth: int) -> Any:
         """The value in the frame at that depth, running as far as it takes."""
@@ -117,7 +129,7 @@ class Cursor:
 
 
 class Lockstep:
-    """One feed's three runs. The pairs whose index is in `dropped` are passed over."""
+    """One feed's runs. The pairs whose index is in `dropped` are passed over."""
 
     def __init__(
         self,
@@ -129,18 +141,22 @@ class Lockstep:
         self.reference, self.free, self.fed = cursors
         pairs = [pair for pair in alignment.pairs if pair.index not in dropped]
         self.reference.readers = {pair.value: 1 for pair in pairs}
-        self.free.readers = self.fed.readers = Counter(pair.twin for pair in pairs)
+        self.free.readers = Counter(end.value for pair in pairs for end in pair.ends)
+        self.fed.readers = Counter(form.value for pair in pairs for form in pair.forms)
+        self._baseline = self.reference.copy() if any(pair.integers for pair in pairs) else None
         self._sequences: dict[int, list[LongSequence]] = {}  # as each pair was last seen
 
     def samples(self) -> Iterator[Sample]:
         """In the reference's order. Its failure is raised; the other side's is kept in `free`."""
-        yield from self._walk(self._alignment.main, 0, [self.free, self.fed])
+        followers = [self.free, self.fed, *filter(None, [self._baseline])]
+        yield from self._walk(self._alignment.main, 0, followers)
         for cursor in (self.reference, self.free):
             cursor.run_to(len(cursor.side.plan.steps), 0)
         self._check_reference()
 
     def _walk(self, match: GraphMatch, depth: int, followers: list[Cursor]) -> Iterator[Sample]:
         steps = self.reference.execution.frames[depth].plan.steps
+        yield from self._sample(match.rounded_inputs, depth, followers)
         for step in steps:
             if step.control is not None and step.node in match.nodes:
                 yield from self._walk_bodies(step.node, match.nodes[step.node], depth, followers)
@@ -153,37 +169,73 @@ class Lockstep:
         """A follower that takes another branch, or stops earlier, is left out of the body."""
         matches = self._alignment.matches
         while plan := self.reference.enter(node, depth):
-            entered = {cursor: cursor.enter(twin, depth) for cursor in followers}
+            entered = {c: c.enter(twin, depth) for c in followers if c is not self._baseline}
             inside = {
                 cursor: matches[plan.graph, body.graph]
                 for cursor, body in entered.items()
                 if body is not None and (plan.graph, body.graph) in matches
             }
+            baseline = [
+                c for c in followers if c is self._baseline and c.enter(node, depth) is plan
+            ]
             if inside:
-                yield from self._walk(next(iter(inside.values())), depth + 1, list(inside))
+                yield from self._walk(next(iter(inside.values())), depth + 1, [*inside, *baseline])
 
     def _sample(
         self, pairs: Sequence[Pair], depth: int, followers: list[Cursor]
     ) -> Iterator[Sample]:
-        reference, free, fed = self.reference, self.free, self.fed
+        reference, free = self.reference, self.free
         for pair in pairs:
             if pair.index in self._dropped:
                 continue
             expected = reference.take(pair.value, depth)
             self._check_reference()
-            actual = free.take(pair.twin, depth) if free in followers else ABSENT
-            local = fed.take(pair.twin, depth) if fed in followers else ABSENT
-            whole = expected, actual, local
-            known = self._known_items(pair, [data for data in whole if data is not ABSENT])
-            expected, actual, local = (_after(known, data) for data in whole)
-            if local is not ABSENT:
-                is_impure = pair.twin in fed.impure
-                fed.replace(pair.twin, depth, whole[0], whole[2], known)
-                local = ABSENT if is_impure else local
+            actuals = _taken(free, pair.ends, depth) if free in followers else {}
+            held = _taken(self.fed, pair.forms, depth) if self.fed in followers else {}
+            seen = [expected, *actuals.values(), *held.values()]
+            known = self._known_items(pair, seen)
+            locals = self._feed(pair, depth, followers, expected, held, known)
+            end = pair.ends[0]
+            if len(locals) > 1:
+                end = max(locals, key=lambda end: _distance(expected, locals[end]))
+            actual = _after(known, end.decoded(actuals.get(end, ABSENT)))
+            expected, local = _after(known, expected), locals.get(end, ABSENT)
             own = [precision_of(data) for data in (expected, actual, local) if data is not ABSENT]
-            before = reference.precision.get(pair.value, 0.0), free.precision.get(pair.twin, 0.0)
+            before = reference.precision.get(pair.value, 0.0), free.precision.get(end.value, 0.0)
             operands = map(reference.side.backend.download, reference.operands)
-            yield Sample(pair, expected, actual, local, max(*own, *before), operands)
+            yield Sample(pair, expected, actual, local, max(*own, *before), operands, locals)
+
+    def _feed(
+        self,
+        pair: Pair,
+        depth: int,
+        followers: list[Cursor],
+        expected: Any,
+        held: Mapping[Form, Any],
+        known: int,
+    ) -> dict[Form, Any]:
+        """Replace what the fed run `held` by the reference's value, and give each end's own."""
+        given, ends = expected, [end for end in pair.ends if end in held]
+        locals = {
+            end: _after(known, end.decoded(held[end]))
+            for end in ends
+            if end.value not in self.fed.impure
+        }
+        if self._baseline:
+            if (integers := pair.integers) in held and integers:
+                given = integers.decoded(integers.encoded(expected, held[integers]))
+            base = self._baseline.take(pair.value, depth) if self._baseline in followers else ABSENT
+            if base is not ABSENT:
+                self._baseline.replace(pair.value, depth, given, base, known)
+                locals = {end: _rebased(data, base, expected) for end, data in locals.items()}
+                if (form := pair.rounding) and pair.ends[0] in locals and form in held:
+                    # Rounded inputs can hide a rounding, as when little is added to one of them.
+                    rounded = form.decoded(form.encoded(expected, held[form]))
+                    both = locals[pair.ends[0]], rounded
+                    locals[pair.ends[0]] = max(both, key=lambda data: _distance(expected, data))
+        for form, own in held.items():
+            self.fed.replace(form.value, depth, form.encoded(given, own), own, known)
+        return locals
 
     def _known_items(self, pair: Pair, sides: list[Any]) -> int:
         """How many items of a growing sequence were compared in earlier iterations."""
@@ -197,6 +249,32 @@ class Lockstep:
     def _check_reference(self) -> None:
         if self.reference.failure:
             raise self.reference.failure
+
+
+def _taken(cursor: Cursor, forms: Sequence[Form], depth: int) -> dict[Form, Any]:
+    """Those that it reaches. An input goes first, as it is freed once it has been quantized."""
+    ordered = sorted(forms, key=lambda form: form.value.producer is not None)
+    found = {form: cursor.take(form.value, depth) for form in ordered}
+    return {form: data for form, data in found.items() if data is not ABSENT}
+
+
+def _distance(expected: Any, actual: Any) -> float:
+    return distance(expected, actual) if is_real(actual) and np.isfinite(actual).all() else np.inf
+
+
+def _rebased(local: Any, base: Any, expected: Any) -> Any:
+    """The reference's value, with the error that `local` has against the baseline's."""
+    if not all(isinstance(data, np.ndarray) for data in (local, base, expected)):
+        return local
+    if not local.shape == base.shape == expected.shape:
+        return expected if np.array_equal(local, base) else local
+    if not (is_real(local) and is_real(expected)):
+        return np.where(local == base, expected, local) if local.dtype == base.dtype else local
+    with np.errstate(all="ignore"):
+        same = (local == base) | (np.isnan(local) & np.isnan(base))
+        return np.where(
+            same, expected, np.where(base == expected, local, expected + (local - base))
+        )
 
 
 def _after(count: int, data: Any) -> Any:

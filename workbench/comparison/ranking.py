@@ -34,7 +34,7 @@ class Ranking:
                 node,
                 self._places[node] if node else _NOWHERE,
                 pair.value.name,
-                pair.twin.name,
+                pair.ends[0].value.name,
             )
             for pair in alignment.pairs
             if (record := tally.records.get(pair.index))

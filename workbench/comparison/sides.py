@@ -131,8 +131,8 @@ def _hashable(attribute: tuple[str, Any]) -> Any:
 
 def _reorder(plan: Plan, match: GraphMatch) -> None:
     """Run each step just when the first aligned value that needs it is due."""
-    pairs = [pair for pairs in match.pairs.values() for pair in pairs]
-    due = {pair.twin.producer: pair.index for pair in reversed(pairs)}
+    pairs = [*match.rounded_inputs, *(pair for pairs in match.pairs.values() for pair in pairs)]
+    due = {form.value.producer: pair.index for pair in reversed(pairs) for form in pair.forms}
     never = 1 + max(due.values(), default=0)
     for step in reversed(plan.steps):
         time = due.setdefault(step.node, never)
