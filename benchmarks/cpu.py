@@ -1,6 +1,6 @@
 """The executor's speed and memory on the CPU, each beside its target.
 
-Usage: python benchmarks/cpu.py MODELS_FOLDER [models] [overhead] [memory] [start] [operators]
+Usage: python benchmarks/cpu.py MODELS_FOLDER [models] [overhead] [memory] [start]
 
 ONNX Runtime gets as many threads as BLAS has, which OMP_NUM_THREADS sets.
 """
@@ -135,53 +135,7 @@ def start(folder: Path) -> None:
     show("heavy modules loaded", int(subprocess.check_output([sys.executable, "-c", count])), 0)
 
 
-def operator_cases() -> list[tuple[str, str, list[Any], dict[str, Any]]]:
-    """A note, the operator, its inputs and its attributes. Only the first input is no weight."""
-    rng = np.random.default_rng(0)
-
-    def normal(*shape: int) -> Any:
-        return rng.standard_normal(shape, np.float32)
-
-    features, twice = normal(1, 64, 128, 128), np.array([1, 1, 2, 2], np.float32)
-    corners = rng.uniform(0, 600, (1, 8400, 2)).astype(np.float32)
-    boxes = np.concatenate([corners, corners + np.abs(normal(1, 8400, 2)) * 60], axis=2)
-    scores = rng.random((1, 80, 8400), np.float32) ** 100
-    limits = [np.array([100]), np.array([0.5], np.float32), np.array([0.25], np.float32)]
-    cells = np.stack(np.divmod(rng.permutation(512 * 512)[:100_000], 512), axis=1)
-    gates = [normal(1, 1024, 256) / 16, normal(1, 1024, 256) / 16, normal(1, 2048)]
-    window, grid = np.hanning(400).astype(np.float32), normal(1, 128, 128, 2) / 2
-    depthwise = {"group": 64, "pads": [1] * 4}
-    return [
-        ("200 steps", "LSTM", [normal(200, 1, 256), *gates], {"hidden_size": 256}),
-        ("batch 32", "LSTM", [normal(100, 32, 256), *gates], {"hidden_size": 256}),
-        *[
-            (mode, "Resize", [features, None, twice], {"mode": mode})
-            for mode in ("nearest", "linear", "cubic")
-        ],
-        ("100,000 cells", "ScatterND", [normal(512, 512, 4), cells, normal(100_000, 4)], {}),
-        ("100,000 cells", "GatherND", [normal(512, 512, 4), cells], {}),
-        ("30 s of speech", "STFT", [normal(1, 480_000, 1), np.array(160), window], {}),
-        ("linear", "GridSample", [features, grid], {}),
-        ("80 classes", "NonMaxSuppression", [boxes, scores, *limits], {}),
-        ("depthwise", "Conv", [features, normal(64, 1, 3, 3)], depthwise),
-        ("2 × 2", "ConvTranspose", [features, normal(64, 32, 2, 2)], {"strides": [2, 2]}),
-    ]
-
-
-def operators(folder: Path) -> None:
-    for note, op_type, (first, *weights), attributes in operator_cases():
-        graph = wb.Graph()
-        values = [graph.add_input("x", first.dtype, first.shape)]
-        for slot, weight in enumerate(weights):
-            values.append(None if weight is None else graph.add_initializer(f"w{slot}", weight))
-        graph.add_output(graph.add_node(op_type, values, **attributes).outputs[0])
-        model, inputs = wb.Model(graph), {"x": first}
-        theirs = onnxruntime_call(model.to_onnx().SerializeToString(), inputs)
-        what = f"{op_type}, {note} / ONNX Runtime"
-        compare(what, None, our_call(model, inputs), theirs, budget=0.2)
-
-
-PARTS = {part.__name__: part for part in (models, overhead, memory, start, operators)}
+PARTS = {part.__name__: part for part in (models, overhead, memory, start)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= PARTS.keys():

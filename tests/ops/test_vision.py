@@ -72,6 +72,24 @@ def test_roi_align_matches_onnxruntime(bins, ratio, mode, transformation, seed):
     )
 
 
+@pytest.mark.parametrize("ratio", [0, 2])
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_many_regions_are_pooled_in_several_steps_and_keep_their_order(mode, ratio):
+    regions = boxes(150, 0, spread=12)
+    regions[::9, 2:] = regions[::9, :2]  # An adaptive ratio gives these no sample.
+    inputs = [noise(3, 20, 15, 17), regions, np.arange(150) % 3]
+    settings = {"output_height": 7, "output_width": 6, "sampling_ratio": ratio, "mode": mode}
+    assert_matches_ort("RoiAlign", inputs, **settings)
+
+
+def test_a_nan_pixel_reaches_only_the_bins_that_read_it():
+    x = np.ones((1, 1, 8, 8), np.float32)
+    x[0, 0, 6, 6] = np.nan
+    inputs = [x, np.float32([[0, 0, 8, 8], [1, 1, 4, 4]]), np.array([0, 0])]
+    y = run_node("RoiAlign", inputs, output_height=2, output_width=2)
+    assert_same(y.ravel(), np.float32([1, 1, 1, np.nan, 1, 1, 1, 1]))
+
+
 @given(int_lists(1, 7, 2), st.sampled_from([0.5, 1.0]), seeds)
 def test_max_roi_pool_matches_onnxruntime(bins, scale, seed):
     regions = np.hstack([np.float32([[1], [0], [1]]), boxes(3, seed).round()])
@@ -88,6 +106,9 @@ def test_bad_regions_are_named():
     x = noise(1, 1, 4, 4)
     assert_refused("batch index 1", "RoiAlign", [x, boxes(1, 0), np.array([1])])
     assert_refused("NaN or infinity", "RoiAlign", [x, boxes(1, 0) * np.nan, np.array([0])])
+    assert_refused("memory", "RoiAlign", [x, np.float32([[0, 0, 1e9, 1e9]]), np.array([0])])
+    endless = np.float32([[-3e38, 0, 3e38, 1]])
+    assert_refused("NaN or infinity", "RoiAlign", [x, endless, np.array([0])])
 
 
 @given(
@@ -96,7 +117,7 @@ def test_bad_regions_are_named():
 def test_non_max_suppression_matches_onnxruntime(count, limit, thresholds, centres, seed):
     corners = np.stack([boxes(count, seed), boxes(count, seed + 2)])
     scores = noise(2, 2, count, seed=seed).round(1)  # Equal scores go by position.
-    inputs = [np.abs(corners), scores, np.array([limit]), *np.float32(thresholds)[:, None] / 4]
+    inputs = [corners, scores, np.array([limit]), *np.float32(thresholds)[:, None] / 4]
     assert_matches_ort("NonMaxSuppression", inputs[: 4 + seed % 2], center_point_box=centres)
 
 

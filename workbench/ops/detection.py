@@ -1,19 +1,46 @@
-"""The operators of object detectors. Boxes are read on the host, one region at a time."""
+"""The operators of object detectors. Boxes are read on the host."""
 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench.errors import KernelError
 from workbench.ops.machinery import Cost, Family, NodeShapes, Trait, UnknownCost, operators_of
 from workbench.ops.machinery.namespace import Array, HostArray, Ints, Namespace, in_float32
-from workbench.ops.routines import require_choice, require_indices, require_rank, require_shape
+from workbench.ops.routines import (
+    on_host,
+    require_choice,
+    require_indices,
+    require_rank,
+    require_shape,
+)
 
 op = operators_of(Family.REDUCTION)
 
-_BOXES_AT_ONCE = 256  # Suppression compares so many candidates with each other in one step.
+_BOXES_AT_ONCE = 128  # Suppression compares so many candidates with each other in one step.
+
+# So many weighted pixels are pooled in one step. A CPU keeps them in its cache, and a GPU would
+# rather have few launches.
+_TERMS_ON_HOST, _TERMS_ON_DEVICE = 1 << 18, 1 << 25
+
+
+class _Taps(NamedTuple):
+    """Along one axis, the pixels that bins read and their weights: (regions, bins, 2 × samples)."""
+
+    pixels: HostArray
+    weights: HostArray
+
+
+class _Group(NamedTuple):
+    """Regions whose bins have equally many samples. Rows count on from one image to the next."""
+
+    regions: HostArray
+    rows: _Taps
+    columns: _Taps
 
 
 def roi_align_cost(node: NodeShapes) -> Cost:
@@ -51,8 +78,8 @@ def roi_align(
     require_rank(batch_indices, 1, "batch indices")
     require_shape(rois, (len(batch_indices), 4), "regions")
     y = _empty_result(xp, x, batch_indices, (output_height, output_width))
-    corners = _finite(rois.astype(x.dtype) * spatial_scale)
-    starts, extents = corners[:, :2], corners[:, 2:] - corners[:, :2]
+    corners = rois.astype(x.dtype) * spatial_scale
+    starts, extents = corners[:, :2], _finite(corners[:, 2:] - corners[:, :2])
     if coordinate_transformation_mode == "half_pixel":
         starts = starts - 0.5
     else:
@@ -61,23 +88,22 @@ def roi_align(
     samples = (
         np.full_like(extents, sampling_ratio) if sampling_ratio > 0 else np.ceil(extents / bins)
     )
-    images = xp.ascontiguousarray(xp.moveaxis(x, 1, -1))
-    for region, image in enumerate(batch_indices.tolist()):
-        across, down = (int(count) for count in samples[region])
-        if min(across, down) <= 0:
-            continue
+    alike = defaultdict(list)
+    for region, (across, down) in enumerate(samples.tolist()):
+        if min(across, down) > 0:
+            alike[int(across), int(down)].append(region)
+    groups = []
+    for (across, down), members in alike.items():
         xp.require_memory((output_height, 2 * down, output_width, 2 * across, x.shape[1]), x.dtype)
-        (left, top), (width, height) = starts[region], extents[region]
-        rows, row_weights = _bilinear_taps(top, height, output_height, down, x.shape[2])
-        columns, column_weights = _bilinear_taps(left, width, output_width, across, x.shape[3])
-        terms = images[image][xp.asarray(rows[:, :, None, None]), xp.asarray(columns)]
-        terms *= xp.asarray(np.multiply.outer(row_weights, column_weights)[..., None])
-        if mode == "max":
-            # ONNX's own cases take the largest weighted pixel, not the largest sample.
-            y[region] = xp.max(xp.max(terms, axis=1), axis=2)
-        else:
-            y[region] = xp.sum(xp.sum(terms, axis=1), axis=2) / (across * down)
-    return xp.moveaxis(y, -1, 1)
+        regions = np.array(members)
+        (left, top), (width, height) = starts[regions].T, extents[regions].T
+        rows = _bilinear_taps(top, height, output_height, down, x.shape[2])
+        rows.pixels[...] += batch_indices[regions, None, None].astype(np.int64) * x.shape[2]
+        columns = _bilinear_taps(left, width, output_width, across, x.shape[3])
+        groups.append(_Group(regions, rows, columns))
+    if y.size:
+        _pool(xp, x, groups, mode, y)
+    return y.transpose(0, 3, 1, 2)
 
 
 @op("MaxRoiPool", cost=cost_of_regions)
@@ -124,15 +150,16 @@ def non_max_suppression(
     if not 0 <= iou_threshold <= 1:
         raise KernelError(f"has iou_threshold={iou_threshold}, which must be between 0 and 1")
     first, second = boxes[..., :2], boxes[..., 2:]
-    if center_point_box:
-        first, second = first - second / 2, first + second / 2
-    corners = np.concatenate([np.minimum(first, second), np.maximum(first, second)], axis=-1)
+    if center_point_box:  # A box of negative width then overlaps nothing.
+        sides = [first - second / 2, first + second / 2]
+    else:
+        sides = [np.minimum(first, second), np.maximum(first, second)]
+    corners = np.concatenate(sides, axis=-1)
+    passing = np.full(scores.shape, True) if score_threshold is None else scores > score_threshold
     selected = []
-    for image, category in np.ndindex(scores.shape[:2]):
-        score = scores[image, category]
-        passing = np.full(len(score), True) if score_threshold is None else score > score_threshold
-        candidates = np.flatnonzero(passing)
-        ranked = candidates[np.argsort(-score[candidates], kind="stable")]
+    for image, category in np.argwhere(passing.any(axis=2)).tolist():
+        (candidates,) = passing[image, category].nonzero()
+        ranked = candidates[np.argsort(-scores[image, category, candidates], kind="stable")]
         kept = _suppress(corners[image], ranked, max_output_boxes_per_class, iou_threshold)
         selected += [(image, category, box) for box in kept]
     return np.array(selected, np.int64).reshape(-1, 3)
@@ -156,17 +183,58 @@ def _finite(regions: HostArray) -> HostArray:
 
 
 def _bilinear_taps(
-    start: float, extent: float, bins: int, samples: int, size: int
-) -> tuple[HostArray, HostArray]:
-    """Along one axis, the pixels that each bin reads and their weights, as (bins, 2 × samples)."""
-    width = np.asarray(extent / bins)
-    within = (np.arange(samples, dtype=width.dtype) + 0.5) * width / samples
-    points = start + np.arange(bins, dtype=width.dtype)[:, None] * width + within
+    starts: HostArray, extents: HostArray, bins: int, samples: int, size: int
+) -> _Taps:
+    starts, widths = starts[:, None, None], extents[:, None, None] / bins
+    within = (np.arange(samples, dtype=widths.dtype) + 0.5) * widths / samples
+    points = starts + np.arange(bins, dtype=widths.dtype)[:, None] * widths + within
     on_image = (points >= -1) & (points <= size)
-    points = np.clip(points, 0, size - 1)
+    points = np.minimum(np.maximum(points, 0), size - 1)
     below = np.floor(points)
-    pixels = np.hstack([below, np.minimum(below + 1, size - 1)]).astype(np.int64)
-    return pixels, np.hstack([(1 - (points - below)) * on_image, (points - below) * on_image])
+    fractions, pixels = points - below, below.astype(np.int64)
+    return _Taps(
+        np.concatenate([pixels, np.minimum(pixels + 1, size - 1)], axis=2),
+        np.concatenate([(1 - fractions) * on_image, fractions * on_image], axis=2),
+    )
+
+
+def _pool(xp: Namespace, x: Array, groups: list[_Group], mode: str, y: Array) -> None:
+    """Fill in the bins of `y`, whose channels are last."""
+    pixels, places = _pixels_read(xp, x, groups)
+    for regions, rows, columns in groups:
+        taps = rows.pixels.shape[2] * columns.pixels.shape[2]
+        room = _TERMS_ON_HOST if on_host(x) else _TERMS_ON_DEVICE
+        step = max(1, room // (taps * math.prod(y.shape[1:])))
+        for start in range(0, len(regions), step):
+            down = np.s_[start : start + step, :, None, :, None]
+            across = np.s_[start : start + step, None, :, None, :]
+            indices = places.take(rows.pixels[down] * x.shape[3] + columns.pixels[across])
+            terms = xp.take(pixels, xp.asarray(indices.reshape(-1, taps)), axis=0)
+            weights = xp.asarray((rows.weights[down] * columns.weights[across]).reshape(-1, taps))
+            if mode == "max":
+                # ONNX's own cases take the largest weighted pixel, not the largest sample.
+                terms *= weights[:, :, None]
+                pooled = xp.max(terms, axis=1)
+            else:
+                pooled = xp.matmul(weights[:, None], terms) / (taps // 4)
+            y[xp.asarray(regions[start : start + step])] = pooled.reshape(-1, *y.shape[1:])
+
+
+def _pixels_read(xp: Namespace, x: Array, groups: list[_Group]) -> tuple[Array, HostArray]:
+    """A row of channels for each pixel that is read, and which row each pixel of `x` has.
+
+    One index then fetches all channels, and a few regions do not cost a copy of the whole image.
+    """
+    batch, _, height, width = x.shape
+    is_read = np.zeros((batch * height, width), bool)
+    for regions, rows, columns in groups:
+        count = len(regions)
+        is_read[rows.pixels.reshape(count, -1, 1), columns.pixels.reshape(count, 1, -1)] = True
+    read = np.flatnonzero(is_read)
+    places = np.empty(is_read.size, np.int64)
+    places[read] = np.arange(len(read))
+    image, row, column = map(xp.asarray, np.unravel_index(read, (batch, height, width)))
+    return xp.ascontiguousarray(x[image, :, row, column]), places
 
 
 def _bin_pixels(first: int, last: int, bins: int, size: int) -> tuple[HostArray, HostArray]:
@@ -186,7 +254,8 @@ def _suppress(corners: HostArray, ranked: HostArray, limit: int, threshold: floa
         if len(kept) >= limit:
             break
         group = ranked[start : start + _BOXES_AT_ONCE]
-        group = group[~np.any(_overlap(corners[kept], corners[group]) > threshold, axis=0)]
+        if kept:
+            group = group[~np.any(_overlap(corners[kept], corners[group]) > threshold, axis=0)]
         clashes = _overlap(corners[group], corners[group]) > threshold
         suppressed = np.full(len(group), False)
         for index, box in enumerate(group.tolist()):

@@ -20,7 +20,7 @@ States: TypeAlias = tuple[Array, ...]
 Cell: TypeAlias = Callable[[int, Array, States], States]
 """From the direction's index, one step's input to the gates and the states, to the next states."""
 
-_BACKWARDS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
+BACKWARDS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 
 # Each function, with the defaults of those among alpha and beta that it takes.
 _ACTIVATIONS: dict[str, tuple[Kernel, dict[str, float]]] = {
@@ -174,10 +174,13 @@ def lstm(
     def cell(d: int, gates: Array, states: States) -> States:
         (f, g, squash), (h, c) = chosen[d], states
         gates = gates + xp.matmul(h, r[d].T)
+        # Without peepholes, one pass opens all three gates.
+        opened: Array = f(_clipped(xp, gates[:, : 3 * n], clip)) if p is None else None
 
         def gate(part: slice, seen: Array) -> Array:
-            total = gates[:, part] if p is None else gates[:, part] + p[d, part] * seen
-            return f(_clipped(xp, total, clip))
+            if p is None:
+                return opened[:, part]
+            return f(_clipped(xp, gates[:, part] + p[d, part] * seen, clip))
 
         admitted = gate(entry, c)
         retained = 1 - admitted if input_forget else gate(forget, c)
@@ -199,7 +202,7 @@ def _layer(
     hidden_size: int | None,
     layout: int,
 ) -> Layer:
-    backwards = choose("direction", direction, _BACKWARDS)
+    backwards = choose("direction", direction, BACKWARDS)
     require_choice("layout", layout, (0, 1))
     require_rank(x, 3, "an input")
     require_rank(r, 3, "weights R")

@@ -13,7 +13,7 @@ from workbench.ops.machinery import Array, Kernel, Namespace, Operator
 
 
 class CpuNamespace(Namespace):
-    """Lends the loops to portable kernels, so that Attention or an LSTM gains from them too."""
+    """Lends the loops to portable kernels, so that Attention or an Einsum gains from them too."""
 
     def cast(self, x: Array, dtype: Any) -> Array:
         if thresholds.conversion_is_large(x, dtype) and (kernels := dispatch.fast_kernels()):

@@ -13,13 +13,16 @@ from workbench.ops import (
     binary,
     contraction,
     convolution,
+    detection,
     normalization,
     pooling,
     quantization,
     quantized_layers,
+    recurrent,
     reductions,
     softmax,
     unary,
+    vision,
 )
 from workbench.ops.machinery import Array, Kernel
 
@@ -78,6 +81,19 @@ def _convolution_is_large(x: Array, w: Array, *others: Array) -> bool:
     return bool(x.size >= MANY_ELEMENTS or macs >= MANY_MACS or macs > _THREADED_MACS * len(x))
 
 
+def _recurrence_is_long(x: Array, w: Array, r: Array, *others: Array) -> bool:
+    """Each step costs the portable kernel some twenty calls, however small its arrays are."""
+    return bool(x.ndim == 3 and r.size >= 1 << 10 and x.shape[0] * x.shape[1] * r.size >= 1 << 14)
+
+
+def _has_many_points(x: Array, grid: Array) -> bool:
+    return bool(x.size >= MANY_ELEMENTS or grid.size >= MANY_ELEMENTS // 16)
+
+
+def _has_many_boxes(boxes: Array, scores: Array) -> bool:
+    return bool(scores.size >= 64)
+
+
 TESTS: dict[Kernel, Test] = {
     **dict.fromkeys(
         [
@@ -113,6 +129,9 @@ TESTS: dict[Kernel, Test] = {
     ),
     activations.gelu: _erf_is_slow,
     unary.erf: _erf_is_slow,
+    **dict.fromkeys([recurrent.rnn, recurrent.gru, recurrent.lstm], _recurrence_is_long),
+    vision.grid_sample: _has_many_points,
+    detection.non_max_suppression: _has_many_boxes,
     binary.where: _any_is_large,
     contraction.matmul: _product_is_large,
     quantized_layers.matmul_integer: _product_is_large,

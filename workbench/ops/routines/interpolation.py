@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from workbench.ops.routines.arrays import finite_range, zeros
 RADII = {"linear": 1, "cubic": 2}
 """How many pixels each filter reaches on either side."""
 
-_FAR = 2.0**30  # Coordinates are held within this, so that they convert to indices.
+FAR = 2.0**30
+"""Coordinates are held within this, so that they convert to indices."""
 
 
 def filter_weights(xp: Namespace, distance: Array, mode: str, cubic_a: float = -0.75) -> Array:
@@ -67,24 +68,33 @@ def sample(
     framed = zeros(xp, (batch, *(size + 2 for size in sizes), channels), images.dtype)
     framed[(slice(None), *[slice(1, -1)] * len(sizes))] = xp.moveaxis(images, 1, -1)
     pixels = framed.reshape(-1, channels)
+    firsts = xp.arange(batch, dtype=np.int64) * math.prod(framed.shape[1:-1])
 
-    def fetch(indices: Sequence[Array]) -> Array:
-        flat = xp.arange(batch, dtype=np.int64).reshape(batch, *[1] * len(points))
-        for index, size in zip(indices, sizes, strict=True):
-            flat = flat * (size + 2) + _inside(xp, index, size, padding, align_corners) + 1
-        return xp.take(pixels, flat, axis=0)
+    def offsets(axis: int, index: Array) -> Array:
+        inside = _inside(xp, index, sizes[axis], padding, align_corners)
+        offset = (inside + 1) * math.prod(framed.shape[axis + 2 : -1])
+        return offset if axis else offset + firsts.reshape(batch, *[1] * len(points))
 
-    coordinates = [xp.clip(along, -_FAR, _FAR) for along in coordinates]
+    def fetch(parts: Iterable[Array]) -> Array:
+        return xp.take(pixels, functools.reduce(operator.add, parts), axis=0)
+
+    coordinates = [xp.clip(along, -FAR, FAR) for along in coordinates]
     if mode == "nearest":
-        y = fetch([_as_indices(xp, xp.rint(along)) for along in coordinates])
+        y = fetch(offsets(axis, _as_indices(xp, xp.rint(c))) for axis, c in enumerate(coordinates))
         if is_float(y.dtype):
             lost = xp.isnan(functools.reduce(operator.add, coordinates))
             y = xp.where(lost[..., None], y.dtype.type(math.nan), y)
         return xp.moveaxis(y, -1, 1)
+    taps = [
+        [(offsets(axis, index), weight) for index, weight in _taps(xp, along, mode)]
+        for axis, along in enumerate(coordinates)
+    ]
     y = xp.zeros((batch, *points, channels), dtype=images.dtype)
-    for corner in itertools.product(*(_taps(xp, along, mode) for along in coordinates)):
-        indices, weights = zip(*corner, strict=True)
-        y += fetch(indices) * functools.reduce(operator.mul, weights)[..., None]
+    for corner in itertools.product(*taps):
+        parts, weights = zip(*corner, strict=True)
+        terms = fetch(parts)
+        terms *= functools.reduce(operator.mul, weights)[..., None]
+        y += terms
     return xp.moveaxis(y, -1, 1)
 
 
@@ -97,7 +107,8 @@ def _taps(xp: Namespace, coordinates: Array, mode: str) -> list[tuple[Array, Arr
 
 
 def _as_indices(xp: Namespace, whole: Array) -> Array:
-    return xp.cast(xp.nan_to_num(whole), np.int64)
+    """A NaN becomes an index like any other."""
+    return xp.cast(xp.fmax(whole, -FAR), np.int64)
 
 
 def _inside(xp: Namespace, index: Array, size: int, padding: str, align_corners: bool) -> Array:

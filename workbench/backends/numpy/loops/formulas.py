@@ -34,6 +34,8 @@ _ERF_IS_ONE = 4.0
 _ERF_BELOW_ONE = _fit(lambda xx: math.erf(xx**0.5) / xx**0.5, 0, 1, 6)
 _LOG_ERFC_ABOVE_ONE = _fit(lambda x: math.log(math.erfc(1 + x)), 0, _ERF_IS_ONE - 1, 8)
 
+_TANH_BELOW_HALF = _fit(lambda xx: math.tanh(xx**0.5) / xx**0.5, 0, 0.25, 4)
+
 _ROUNDER = 1.5 * 2**23  # Near this, float32 has only whole numbers.
 
 
@@ -137,6 +139,14 @@ def hard_swish(x: Vector, _: Vector, __: Vector) -> Vector:
 def sigmoid(x: Vector, _: Vector, __: Vector) -> Vector:
     decay = exp_of_negative(with_sign(x, -1))
     return select(x < 0, decay, 1) / (1 + decay)
+
+
+@inline
+def tanh(x: Vector, _: Vector, __: Vector) -> Vector:
+    size = with_sign(x, 1)
+    decay = exp_of_negative(-2 * size)
+    near = size * polynomial(size * size, _TANH_BELOW_HALF)  # There, 1 - decay loses digits.
+    return with_sign(select(size < 0.5, near, (1 - decay) / (1 + decay)), x)
 
 
 @maps.declare("y a: T")
