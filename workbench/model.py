@@ -490,6 +490,8 @@ def sweep(
     *,
     backends: Sequence[Runner] = ("numpy",),
     setup: Callable[..., Any] | None = None,
+    unit: str | None = None,
+    work: Callable[..., float] | None = None,
     budget: float = 0.5,
     executor: Executor | None = None,
     background: bool = False,
@@ -502,6 +504,9 @@ def sweep(
     A function is called with each point as keywords, or with what `setup` makes from the point
     outside the clock. Each point gets about `budget` seconds, here or on `executor`. With
     `background`, the result comes at once and fills in, as its `show()` does.
+
+    With `unit="tokens"` or `"samples"`, a model's throughput counts those in its inputs. For any
+    other unit, `work` is a function of the point that says how many one call does.
     """
     from workbench import bench
 
@@ -509,7 +514,7 @@ def sweep(
     if background and isinstance(timed, Program):
         timed = timed.copy()  # The caller may edit the graph meanwhile.
     return bench.run_experiment(
-        bench.sweep(timed, dims, backends, setup), budget, executor, background
+        bench.sweep(timed, dims, backends, setup, unit, work), budget, executor, background
     )
 
 

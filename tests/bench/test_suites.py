@@ -100,7 +100,8 @@ def test_extract_subtree_takes_the_middle_child_at_each_fan_out(monkeypatch):
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(model_suite.openvino, "is_installed", lambda: False)
     text = "g (float[batch, seq_len] x) => (float[batch, seq_len] y) { y = Relu(x) }"
     wb.parse(text).save(tmp_path / "relu.onnx")
     return tmp_path
@@ -200,3 +201,19 @@ def test_loading_numba_does_not_look_like_a_change_of_machine(monkeypatch):
     before = describe_machine()
     monkeypatch.setitem(sys.modules, "numba", numba)
     assert describe_machine() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("reduction", "size (elements in each operand)"),
+        ("remove_node", "size (nodes)"),
+        ("extract_subtree", "fan_out (children of each branch)"),
+    ],
+)
+def test_a_suite_names_the_unit_of_its_axis_even_from_a_file_that_lacks_it(name, label):
+    timings = wb.benchmark(name, sizes=[2, 3, 4], budget=0)
+    data = timings.to_dict()
+    del data["dim_units"]
+    for each in timings, timings.from_dict(data):
+        assert each.plot().axes[0].get_xlabel() == label

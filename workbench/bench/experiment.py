@@ -54,6 +54,10 @@ class Experiment(ABC):
         """What is known to be missing before anything is measured."""
         return []
 
+    def machine(self) -> dict[str, Any]:
+        """The record of this process, once it has measured."""
+        return describe_machine(self.engines.values())
+
     @property
     def has_rival_pools(self) -> bool:
         return any(engine.has_own_pools for engine in self.engines.values())
@@ -103,7 +107,7 @@ def measure_place(
                 advanced(turn.share)
     except KeyboardInterrupt:
         outcome.interrupted = True
-    outcome.period, machine = (start, time.time()), describe_machine(experiment.engines.values())
+    outcome.period, machine = (start, time.time()), experiment.machine()
     outcome.points = [
         Point(series, settings, sampler.measurement, contender.work, machine, contender.details)
         for sampler, (series, contender) in entries.items()

@@ -7,6 +7,13 @@ from typing import Any, TypeAlias
 from workbench.timing import Machine, Measurement
 
 Setting: TypeAlias = int | float | str | bool | None
+DimUnits: TypeAlias = tuple[tuple[str, str], ...]
+
+SUITE_DIM_UNITS: dict[str, DimUnits] = {
+    **dict.fromkeys(["elementwise", "reduction", "dot"], (("size", "elements in each operand"),)),
+    "remove_node": (("size", "nodes"),),
+    "extract_subtree": (("fan_out", "children of each branch"), ("depth", "levels")),
+}
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,11 @@ class Design:
     series: tuple[str, ...]
     baseline: str  # the series against which speed-up is reckoned
     unit: str = "calls"  # Throughput is so many of these in a second.
+    dim_units: DimUnits = ()  # what each dimension counts, where that is known
+
+    def axis_label(self, dim: str) -> str:
+        unit = dict(self.dim_units).get(dim, dim)
+        return dim if unit == dim else f"{dim} ({unit})"
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,12 @@ def _check_alike(names: Sequence[str], results: Sequence[Timings]) -> None:
     measured = [(name, each) for name, each in zip(names, results, strict=True) if each.points]
     for name, each in measured[1:]:
         first_name, first = measured[0]
-        if (each.design.name, each.design.unit) != (first.design.name, first.design.unit):
+        if each.design.name != first.design.name:
             kinds = f"{first_name} holds {first.design.title!r}, and {name} {each.design.title!r}"
             raise InputError(f"Only results of one kind can be overlaid, but {kinds}.")
+        if each.design.unit != first.design.unit:
+            units = f"{first_name} counts {first.design.unit}, and {name} {each.design.unit}"
+            raise InputError(f"Only results of one kind can be overlaid, but {units}.")
         ours, theirs = dimensions(first.points), dimensions(each.points)
         if set(ours) != set(theirs):
             raise InputError(

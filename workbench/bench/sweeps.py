@@ -2,16 +2,19 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from workbench.analysis.fitting import sample_inputs
+from workbench.bench.counting import GIVE_WORK, counter, dim_units
 from workbench.bench.experiment import Contender, Experiment, engines_by_name
 from workbench.bench.grid import Design
 from workbench.errors import InputError
 from workbench.ir import Program
 from workbench.runtime import Engine, Runner
-from workbench.runtime.inputs import input_shapes
+from workbench.runtime.inputs import check_feeds, input_shapes
 from workbench.timing import Task
 
 Function = Callable[..., Any]
@@ -19,34 +22,62 @@ Grid = list[dict[str, Any]]
 
 
 def sweep(
-    subject: Any, dims: Mapping[str, Any] | None, backends: Sequence[Runner], setup: Function | None
+    subject: Any,
+    dims: Mapping[str, Any] | None,
+    backends: Sequence[Runner],
+    setup: Function | None,
+    unit: str | None = None,
+    work: Function | None = None,
 ) -> Experiment:
     """See `workbench.sweep`."""
     engines, grid = engines_by_name(backends), _grid(dims)
-    if setup is not None and not callable(setup):
-        raise InputError(f"setup must be a function that takes the dimensions, not {setup!r}.")
+    for name, function in (("setup", setup), ("work", work)):
+        if function is not None and not callable(function):
+            raise InputError(
+                f"{name} must be a function that takes the dimensions, not {function!r}."
+            )
+    if (work or unit is not None) and not (isinstance(unit, str) and unit.strip()):
+        raise InputError(f"unit must name what a call does, such as 'tokens', not {unit!r}.")
     if isinstance(subject, Program):
-        return _ModelSweep(subject, grid, engines, setup)
-    return _FunctionSweep(_named_functions(subject), grid, engines, setup)
+        return _ModelSweep(subject, grid, engines, setup, unit or "runs", work)
+    return _FunctionSweep(_named_functions(subject), grid, engines, setup, unit or "calls", work)
 
 
 class _ModelSweep(Experiment):
     def __init__(
-        self, program: Program, grid: Grid, engines: dict[str, Engine], setup: Function | None
+        self,
+        program: Program,
+        grid: Grid,
+        engines: dict[str, Engine],
+        setup: Function | None,
+        unit: str,
+        work: Function | None,
     ) -> None:
         if setup is None:
             for at in grid:
                 input_shapes(program.graph, at)  # A misspelt name is an error before any work.
+        self._is_counted = work is None and unit != "runs"
+        if self._is_counted:
+            counter(program.graph, unit)  # So is a unit that the inputs do not tell.
         self.grid, self.engines, self._setup, series = grid, engines, setup, tuple(engines)
-        self.design = Design("sweep", program.name, "backend", series, series[0], "runs")
-        self._program = program
+        units = tuple(pair for pair in dim_units(program.graph) if pair[0] in grid[0])
+        self.design = Design("sweep", program.name, "backend", series, series[0], unit, units)
+        self._program, self._work = program, work
 
-    def prepare(self, at: Mapping[str, Any]) -> Any:
-        return self._setup(**at) if self._setup else sample_inputs(self._program, at)
+    def prepare(self, at: Mapping[str, Any]) -> tuple[Any, float]:
+        inputs = self._setup(**at) if self._setup else sample_inputs(self._program, at)
+        if not self._is_counted:
+            return inputs, _work_at(self._work, at)
+        graph = self._program.graph
+        return inputs, _checked_work(counter(graph, self.design.unit)(check_feeds(graph, inputs)))
 
-    def contender(self, series: str, prepared: Any) -> Contender:
-        run = functools.partial(self.engines[series].run, self._program, prepared)
-        return Contender(Task(run, backend=self.engines[series].open()))
+    def contender(self, series: str, prepared: tuple[Any, float]) -> Contender:
+        inputs, work = prepared
+        run = functools.partial(self.engines[series].run, self._program, inputs)
+        return Contender(Task(run, backend=self.engines[series].open()), work)
+
+
+_Arguments = tuple[tuple[Any, ...], Mapping[str, Any], float]
 
 
 class _FunctionSweep(Experiment):
@@ -56,30 +87,43 @@ class _FunctionSweep(Experiment):
         grid: Grid,
         engines: dict[str, Engine],
         setup: Function | None,
+        unit: str,
+        work: Function | None,
     ) -> None:
         if len(engines) > 1:
             raise InputError(
                 "A function chooses for itself where it runs. Give one backend, whose device the "
                 "clock waits for, and a dictionary of functions to compare."
             )
+        if work is None and unit != "calls":
+            raise InputError(f"A function does not tell how many {unit} it does. {GIVE_WORK}")
         self.grid, self.engines = grid, engines
-        self._functions, self._setup = functions, setup
+        self._functions, self._setup, self._work = functions, setup, work
         series = tuple(functions)
-        self.design = Design("sweep", ", ".join(series), "function", series, series[0])
+        self.design = Design("sweep", ", ".join(series), "function", series, series[0], unit)
 
-    def prepare(self, at: Mapping[str, Any]) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
+    def prepare(self, at: Mapping[str, Any]) -> _Arguments:
+        work = _work_at(self._work, at)
         if self._setup is None:
-            return (), at
+            return (), at, work
         made = self._setup(**at)
-        return made if isinstance(made, tuple) else (made,), {}
+        return made if isinstance(made, tuple) else (made,), {}, work
 
-    def contender(
-        self, series: str, prepared: tuple[tuple[Any, ...], Mapping[str, Any]]
-    ) -> Contender:
-        arguments, keywords = prepared
+    def contender(self, series: str, prepared: _Arguments) -> Contender:
+        arguments, keywords, work = prepared
         (engine,) = self.engines.values()
         call = functools.partial(self._functions[series], *arguments, **keywords)
-        return Contender(Task(call, backend=engine.open()))
+        return Contender(Task(call, backend=engine.open()), work)
+
+
+def _work_at(work: Function | None, at: Mapping[str, Any]) -> float:
+    return 1.0 if work is None else _checked_work(work(**at))
+
+
+def _checked_work(amount: Any) -> float:
+    if not isinstance(amount, Real) or not 0 < float(amount) < math.inf:
+        raise InputError(f"The work of a call must be a number above 0, not {amount!r:.80}.")
+    return float(amount)
 
 
 def _named_functions(subject: Any) -> dict[str, Function]:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from workbench.bench.experiment import Contender, Experiment, Skipped
-from workbench.bench.grid import Design
+from workbench.bench.grid import SUITE_DIM_UNITS, Design
 from workbench.runtime import Engine
 from workbench.support import available_host_bytes, format_bytes
 from workbench.tensors import measure
@@ -36,7 +36,8 @@ class ArraySuite(Experiment):
     def __init__(self, engines: Mapping[str, Engine], sizes: Sequence[int] | None) -> None:
         self.engines, series = engines, tuple(engines)
         self.grid = [{"size": size} for size in sizes or SIZES]
-        self.design = Design(self.name, self.title, "backend", series, series[0], self.unit)
+        units = self.unit, SUITE_DIM_UNITS[self.name]
+        self.design = Design(self.name, self.title, "backend", series, series[0], *units)
 
     @abstractmethod
     def shapes(self, size: int) -> list[tuple[int, ...]]: ...

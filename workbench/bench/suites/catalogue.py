@@ -42,7 +42,7 @@ def benchmark(
     "elementwise", "reduction" and "dot" time one float32 kernel on each of `backends`, and `sizes`
     count elements. "remove_node" edits graphs of `sizes` nodes. "extract_subtree" takes from
     buffer trees with fan-outs of `sizes`. "models" runs each .onnx file of `folder` here, on ONNX
-    Runtime and on `onnx.reference`.
+    Runtime, on OpenVINO if it is installed, and on `onnx.reference`.
 
     Each point gets about `budget` seconds (0.3, or 2 for a model), here or on `executor`. With
     `background`, the result comes at once and fills in. Ctrl-C keeps what was measured.

@@ -1,7 +1,8 @@
-"""`models`: every model of a folder on the workbench, ONNX Runtime and `onnx.reference`."""
+"""`models`: every model of a folder here, and on ONNX Runtime, OpenVINO and `onnx.reference`."""
 
 import copy
 import functools
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from workbench.analysis.fitting import sample_inputs
 from workbench.backends import get_backend, onnxruntime
 from workbench.bench.experiment import Contender, Experiment
 from workbench.bench.grid import Design
+from workbench.bench.suites import openvino
 from workbench.errors import InputError
 from workbench.ir import Program
 from workbench.results import PathLike
@@ -24,6 +26,8 @@ _REFERENCE = "onnx.reference"
 _RIVAL = OnnxRuntime()
 _TOKENS = 128
 
+_Prepared = tuple[Path, Program, dict[str, Any]]
+
 
 class Models(Experiment):
     """NAME.npz beside a model holds its inputs. Otherwise they are samples."""
@@ -36,7 +40,7 @@ class Models(Experiment):
         if not self.grid:
             raise InputError(f"There is no .onnx file in {folder}.")
         self.engines = {**engines, **({_RIVAL.name: _RIVAL} if onnxruntime.is_installed() else {})}
-        series = (*self.engines, _REFERENCE)
+        series = (*self.engines, *[openvino.NAME] * openvino.is_installed(), _REFERENCE)
         baseline = _RIVAL.name if _RIVAL.name in series else _REFERENCE
         self.design = Design("models", "models: one whole run", "backend", series, baseline, "runs")
 
@@ -50,19 +54,33 @@ class Models(Experiment):
         missing = "ONNX Runtime is left out, as it is not installed: pip install onnxruntime"
         return [] if _RIVAL.name in self.engines else [missing]
 
-    def prepare(self, at: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
-        program = io.load(self._folder / f"{at['model']}.onnx")
-        stored = self._folder / f"{at['model']}.npz"
-        inputs = stored if stored.exists() else _standard_inputs(program)
-        feeds = check_feeds(program.graph, inputs)
-        return program, {value.name: data for value, data in feeds.items()}
+    def machine(self) -> dict[str, Any]:
+        machine = super().machine()
+        if openvino.NAME in self.design.series and (loaded := sys.modules.get(openvino.NAME)):
+            machine["threads"][openvino.NAME] = blas_threads()
+            machine["versions"][openvino.NAME] = str(loaded.__version__)
+        return machine
 
-    def contender(self, series: str, prepared: tuple[Program, dict[str, Any]]) -> Contender:
+    @property
+    def has_rival_pools(self) -> bool:
+        return super().has_rival_pools or openvino.NAME in self.design.series
+
+    def prepare(self, at: Mapping[str, Any]) -> _Prepared:
+        path = self._folder / f"{at['model']}.onnx"
+        program, stored = io.load(path), path.with_suffix(".npz")
+        feeds = check_feeds(program.graph, stored if stored.exists() else _standard_inputs(program))
+        return path, program, {value.name: data for value, data in feeds.items()}
+
+    def contender(self, series: str, prepared: _Prepared) -> Contender:
+        path, program, feeds = prepared
         if series == _REFERENCE:
-            return Contender(Task(_reference_run(*prepared), backend=get_backend("numpy")))
+            return Contender(Task(_reference_run(program, feeds), backend=get_backend("numpy")))
+        if series not in self.engines:
+            return Contender(Task(openvino.prepared_run(path, feeds, blas_threads())))
         engine = self.engines[series]
-        engine.run(*prepared)  # A model that it refuses is noted before any rival is timed.
-        return Contender(Task(functools.partial(engine.run, *prepared), backend=engine.open()))
+        run = functools.partial(engine.run, program, feeds)
+        run()  # A model that it refuses is noted before any rival is timed.
+        return Contender(Task(run, backend=engine.open()))
 
 
 def _standard_inputs(program: Program) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.bench.experiment import Contender, Experiment
-from workbench.bench.grid import Design
+from workbench.bench.grid import SUITE_DIM_UNITS, Design
 from workbench.ir import Graph
 from workbench.ir.buffer_tree import BufferTree
 from workbench.timing import Task
@@ -32,7 +32,8 @@ class RemoveNode(Experiment):
         ]
         series = (_OURS, _ONNX_IR) if importlib.util.find_spec("onnx_ir") else (_OURS,)
         title = "remove_node: one input that feeds many Identity nodes"
-        self.design = Design("remove_node", title, "library", series, series[-1], "nodes")
+        units = "nodes", SUITE_DIM_UNITS["remove_node"]
+        self.design = Design("remove_node", title, "library", series, series[-1], *units)
 
     def contender(self, series: str, prepared: Mapping[str, Any]) -> Contender:
         size = prepared["size"]
@@ -57,7 +58,8 @@ class ExtractSubtree(Experiment):
             for fan_out in sizes or fan_outs
         ]
         title = "extract_subtree: BufferTree.take of the middle child"
-        self.design = Design("extract_subtree", title, "library", (_OURS,), _OURS)
+        units = "calls", SUITE_DIM_UNITS["extract_subtree"]
+        self.design = Design("extract_subtree", title, "library", (_OURS,), _OURS, *units)
 
     def contender(self, series: str, prepared: Mapping[str, Any]) -> Contender:
         buffers = _nested_buffers(prepared["depth"], prepared["fan_out"])

@@ -53,7 +53,7 @@ def draw(
             add_warnings(figure, notes)
             return figure
         if curves.is_numeric:
-            _draw_curves(axes, shown, curves.x or "", places)
+            _draw_curves(axes, shown, timings.design.axis_label(curves.x or ""), places)
         else:
             _draw_rows(axes, shown, places)
         _label_metric(axes, "y" if curves.is_numeric else "x", curves.metric, timings.design)
@@ -119,7 +119,7 @@ def _draw_curves(axes: Any, curves: dict[int, Curve], name: str, places: list[An
             axes.vlines(xs, lows, highs, color=curve.colour, alpha=0.4, linewidth=3)
         for index, dot in enumerate(curve.dots):
             axes.plot(dot.x, dot.value, **_style(curve, line=False), gid=f"dot-{number}-{index}")
-    axes.set_xlabel(plain(name))
+    axes.set_xlabel(plain(name, 80))
     axes.set_xscale("log" if places[0] > 0 else "linear")
     format_axis(axes.xaxis, _format_size)
     if places[0] > 0 and _have_room(places):

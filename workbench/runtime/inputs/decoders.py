@@ -77,7 +77,7 @@ def decoder_ports(graph: Graph) -> Ports | None:
         return next((inputs[name] for name in names if name in inputs), None)
 
     cache = [slot for slot in cache_slots(graph) if slot.present or slot.is_cross]
-    tokens = named(*TOKEN_NAMES) or next((v for v in inputs.values() if cache and _is_ids(v)), None)
+    tokens = named(*TOKEN_NAMES) or next((v for v in inputs.values() if cache and is_ids(v)), None)
     if tokens is None:
         return None
     # In a model that holds its encoder too, the plain names are the encoder's.
@@ -88,7 +88,7 @@ def decoder_ports(graph: Graph) -> Ports | None:
     return Ports(tokens, mask, positions, switch, named(*_ROW_COUNTS), tuple(cache))
 
 
-def _is_ids(value: Value) -> bool:
+def is_ids(value: Value) -> bool:
     is_matrix = value.dtype is not None and is_integer(value.dtype) and len(value.shape or ()) == 2
     return is_matrix and not re.search("mask|position|type", value.name)
 
