@@ -19,6 +19,7 @@ from workbench.runtime import Runner, get_engine
 from workbench.runtime.inputs import Inputs, input_dims
 from workbench.structure import Name, names_in, one_or_many
 from workbench.support import a_type
+from workbench.support.notebook import in_notebook
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -389,7 +390,7 @@ def load(source: str | os.PathLike[str] | bytes | onnx.ModelProto) -> Model:
 
     The format is told from the content. External weights are read when they are first used.
     """
-    return Model(io.load(source))
+    return _opened(io.load(source))
 
 
 def parse(text: str) -> Model:
@@ -397,7 +398,7 @@ def parse(text: str) -> Model:
 
     wb.parse("double (float[N] x) => (float[N] y) { y = Add(x, x) }")
     """
-    return Model(io.parse(text))
+    return _opened(io.parse(text))
 
 
 def examples() -> list[str]:
@@ -516,6 +517,14 @@ def sweep(
     return bench.run_experiment(
         bench.sweep(timed, dims, backends, setup, unit, work), budget, executor, background
     )
+
+
+def _opened(program: Program) -> Model:
+    if in_notebook():
+        from workbench.backends.numpy.ahead import prepare_for
+
+        prepare_for(program)
+    return Model(program)
 
 
 def _unpickle(data: bytes, name: str, stored_samples: Mapping[str, Any]) -> Model:

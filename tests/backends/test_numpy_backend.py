@@ -1,10 +1,10 @@
 """What the CPU's fast paths promise beyond the right numbers."""
 
+import contextlib
+import ctypes
 import math
 import os
-import subprocess
-import sys
-import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,31 +12,11 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import workbench as wb
-from tests.support.cpu import normal, outputs_on
+from tests.support.cpu import LAYER, normal, outputs_on, run_python
 from tests.support.oracle import assert_matches_ort, one_node, run_node
 from workbench.backends import get_backend
 from workbench.ops import registry
-
-LAYER = """
-import numpy as np, workbench as wb
-model = wb.parse('''<ir_version: 10, opset_import: ["" : 21]>
-    layer (float[N,N] x) => (float[N,N] y) { y = Add(x, x) }''')
-x = np.arange(512 * 512, dtype=np.float32).reshape(512, 512)
-def is_right():
-    return np.array_equal(model.run({"x": x})["y"], 2 * x)
-"""
-
-
-def run_python(*parts, **environment):
-    script = "\n".join(map(textwrap.dedent, parts))
-    done = subprocess.run(
-        [sys.executable, "-c", script],
-        env={**os.environ, **environment},
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert done.returncode == 0, done.stderr
+from workbench.support import usable_cores
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +68,43 @@ def test_a_forked_process_runs_loops_too():
         assert os.waitpid(child, 0)[1] == 0 and is_right()
     """
     run_python(LAYER, fork, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")
+
+
+def test_helpers_take_tasks_on_every_processor():
+    """The first of two tasks cannot end until another thread has begun the second."""
+    from workbench.backends.numpy.loops.team import TEAM
+
+    if usable_cores() < 2:
+        pytest.skip("needs two cores")
+    both, met = threading.Barrier(2, timeout=0.2), set()
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+    def task(job, number, scratch):
+        with contextlib.suppress(threading.BrokenBarrierError):
+            both.wait()
+            met.add(scratch)
+
+    request = TEAM.request(ctypes.cast(task, ctypes.c_void_p).value, 2, 0, b"")
+    with threadpool_limits(2):
+        TEAM.follow_blas()
+        for _ in range(100):  # A helper may fall asleep just as the job is posted.
+            both.reset()
+            TEAM.run(request, np.empty(1), ())
+            if met:
+                break
+    assert len(met) == 2
+
+
+@pytest.mark.parametrize(
+    ("limit", "most"), [("", 1 << 20), ("1", 1), ("1,4", 1), ("many", 1 << 20)]
+)
+def test_beside_a_blas_that_hides_its_threads_the_environment_sets_ours(monkeypatch, limit, most):
+    from workbench.backends.numpy.loops import team
+
+    monkeypatch.setattr(team.ThreadpoolController, "_load_libraries", lambda self: None)
+    monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert team.Team().size == min(most, usable_cores())
 
 
 def test_the_number_of_threads_changes_no_bit(block):
@@ -147,6 +164,16 @@ def test_a_users_operator_is_never_replaced():
         assert (run_node("Erf", [np.zeros(1 << 16, np.float32)]) == 1).all()
     finally:
         wb.unregister_op("Erf")
+
+
+def test_float16_rounds_to_even_on_both_sides_of_every_tie():
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (halves + np.append(halves[1:], np.float32(65536))) / 2
+    x = np.concatenate([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    x = np.concatenate([x, -x, np.array([1e-45, 3e38, np.inf, -np.inf], np.float32)])
+    with np.errstate(over="ignore"):
+        expected = x.astype(np.float16)
+    np.testing.assert_array_equal(run_node("Cast", [x], to=10).view("u2"), expected.view("u2"))
 
 
 def test_erf_is_as_accurate_as_float32_allows():

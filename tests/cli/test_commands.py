@@ -43,7 +43,7 @@ def test_the_module_runs_as_a_command():
 
 
 @pytest.mark.parametrize(
-    "command", ["lab", "analyze", "draw", "run", "profile", "compare", "bench", "doctor"]
+    "command", ["lab", "analyze", "draw", "run", "profile", "compare", "bench", "doctor", "compile"]
 )
 def test_every_command_has_help(run, command):
     assert command in run("--help")[1]
@@ -110,7 +110,7 @@ def test_doctor(run, tmp_path):
     assert run("doctor --json report.json")[0] == 0
     checks = json.loads((tmp_path / "report.json").read_text())["checks"]
     working = {check["name"] for check in checks if check["status"] == "ok"}
-    assert {"backend numpy", "backend onnxruntime", "Graphviz", "onnx"} <= working
+    assert {"backend numpy", "backend onnxruntime", "CPU loops", "Graphviz", "onnx"} <= working
 
 
 @pytest.mark.parametrize(

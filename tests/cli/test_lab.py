@@ -1,13 +1,45 @@
 import ast
+import shlex
 from pathlib import Path
 
 import nbformat
 import pytest
 from playwright.sync_api import expect
 
+from workbench.cli import lab as launcher
+from workbench.cli import main
 from workbench.cli.lab import TOUR, copy_lessons, prepare_folder, starter_notebook
 
 CHECKOUT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "notebook", "passed_on"),
+    [
+        ("--port 9000", TOUR, ["--port=9000"]),
+        ("--port=9000 example:chain", "example-chain.ipynb", ["--port=9000"]),
+        ("--port 9000 example:chain -y", "example-chain.ipynb", ["--port=9000", "-y"]),
+        (
+            "--no-browser example:chain --ip ::1",
+            "example-chain.ipynb",
+            ["--no-browser", "--ip=::1"],
+        ),
+        ("--IdentityProvider.token '' --debug", TOUR, ["--IdentityProvider.token=", "--debug"]),
+        ("--config 'a b.py' --browser='c d'", TOUR, ["--config=a b.py", "--browser=c d"]),
+        ("--debug -- example:chain", "example-chain.ipynb", ["--debug"]),
+    ],
+)
+def test_jupyters_options_may_be_followed_by_their_values(
+    monkeypatch, tmp_path, line, notebook, passed_on
+):
+    events = []
+    monkeypatch.setattr(launcher, "start_worker", lambda: events.append("compile everything"))
+    monkeypatch.setattr(launcher.os, "execv", lambda program, command: None)
+    monkeypatch.setattr(launcher.subprocess, "call", events.append)
+    assert main(["lab", "--folder", str(tmp_path), *shlex.split(line)]) == 0
+    first, command = events
+    assert first == "compile everything"
+    assert (Path(command[3]).name, command[5:]) == (notebook, passed_on)
 
 
 def test_a_checkout_uses_its_own_notebooks(monkeypatch):

@@ -1,5 +1,9 @@
 """Inputs that are large enough for the CPU's compiled loops, and a comparison with plain NumPy."""
 
+import os
+import subprocess
+import sys
+import textwrap
 from contextlib import contextmanager
 from unittest import mock
 
@@ -11,6 +15,28 @@ from workbench.backends import Backend, get_backend
 from workbench.runtime import Execution, build_plan
 
 PORTABLE = Backend()
+
+LAYER = """
+import numpy as np, workbench as wb
+model = wb.parse('''<ir_version: 10, opset_import: ["" : 21]>
+    layer (float[N,N] x) => (float[N,N] y) { y = Add(x, x) }''')
+x = np.arange(512 * 512, dtype=np.float32).reshape(512, 512)
+def is_right():
+    return np.array_equal(model.run({"x": x})["y"], 2 * x)
+"""
+
+
+def run_python(*parts, **environment):
+    script = "\n".join(map(textwrap.dedent, parts))
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    return done
 
 
 def normal(shape, seed=0):
@@ -50,7 +76,8 @@ def outputs_on(backend, op_type, inputs, **attributes):
 
 def assert_agrees(op_type, inputs, *, tolerance=2e-6, **attributes):
     """The tolerance is relative to the largest finite result. Returns the first output."""
-    actual = outputs_on(get_backend("numpy"), op_type, inputs, **attributes)
+    with _only_declared_loops():
+        actual = outputs_on(get_backend("numpy"), op_type, inputs, **attributes)
     expected = outputs_on(PORTABLE, op_type, inputs, **attributes)
     for ours, theirs in zip(actual, expected, strict=True):
         largest = float(np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
@@ -64,6 +91,17 @@ def uses_loops(*, products=False):
     from workbench.backends.numpy.loops.processor import MULTIPLIES_FAST
     from workbench.backends.numpy.loops.team import TEAM
 
-    with mock.patch.object(TEAM, "run", wraps=TEAM.run) as run:
+    with _only_declared_loops(), mock.patch.object(TEAM, "run", wraps=TEAM.run) as run:
         yield
     assert run.called or (products and not MULTIPLIES_FAST)
+
+
+@contextmanager
+def _only_declared_loops():
+    """Any other would not be compiled ahead. `Loop.declare` says how to name its dtypes."""
+    from workbench.backends.numpy.loops.compiler import DECLARED, Routine
+
+    used, address = set(), Routine.address.fget
+    with mock.patch.object(Routine, "address", property(lambda r: used.add(r.name) or address(r))):
+        yield
+    assert not used - DECLARED.keys()

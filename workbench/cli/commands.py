@@ -22,12 +22,8 @@ Arguments = argparse.Namespace
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    arguments, unknown = parser.parse_known_args(argv)
-    if unknown and arguments.command is not _lab:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    arguments.passed_on = unknown
     try:
+        arguments = _parse(sys.argv[1:] if argv is None else list(argv))
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             return int(arguments.command(arguments) or 0)
@@ -39,6 +35,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return MISTAKE
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _parse(words: list[str]) -> Arguments:
+    if words[:1] != ["lab"]:
+        return _parser().parse_args(words)
+    from workbench.cli.lab import split_options
+
+    own, passed_on = split_options(words)
+    return _parser().parse_args(own, Arguments(passed_on=passed_on))
 
 
 def _complain(kind: str, message: object) -> None:
@@ -122,6 +127,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--backend", action="append", help="may be repeated (default: numpy)")
     add("--size", action="append", type=_size, metavar="N", help="may be repeated; 1e6 works")
     add_flags(add)
+
+    add = command(_compile)
+    add("model", nargs="*", **_SHARED_OPTIONS["model"])
 
     add = command(_doctor)
     add("--gpu", action="store_true", help="check and time everything on the GPU (minutes)")
@@ -212,7 +220,7 @@ def _report(result: Any, arguments: Arguments) -> None:
 def _lab(arguments: Arguments) -> int:
     """Open JupyterLab on the tour, or on a notebook for a model.
 
-    Other options go to JupyterLab; write them as --port=9000.
+    Other options go to JupyterLab, such as --port 9000 or --no-browser.
     """
     from workbench.cli import lab
 
@@ -330,6 +338,16 @@ def _bench(arguments: Arguments) -> None:
         budget=arguments.budget,
     )
     _report(timings, arguments)
+
+
+def _compile(arguments: Arguments) -> int:
+    """Compile the CPU's loops now, for an image or for CI. Exits with 1 if one fails.
+
+    With models, only the loops that they are likely to use.
+    """
+    from workbench.cli.compiling import compile_loops
+
+    return 0 if compile_loops([_load(model).program for model in arguments.model]) else DIFFERENT
 
 
 def _doctor(arguments: Arguments) -> int:

@@ -7,14 +7,17 @@ import os
 import re
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
 from workbench import hooks
+from workbench.backends.numpy.ahead import start_worker
 
 TOUR = "01-tour.ipynb"
 
 _PACKAGE = Path(__file__).parents[1]
+_OWN_OPTIONS = ("--folder", "--help", "-h")
 _RECORD = ".workbench.json"  # the digest of each notebook as it was copied
 _STARTER = (
     "import workbench as wb\n\nmodel = {load}\nmodel.show()",
@@ -22,6 +25,26 @@ _STARTER = (
     "model.debug(x).show()",
     "model.profile(x).show()",
 )
+
+
+def split_options(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Our own arguments, and JupyterLab's. Only its flags take no value, so no model is lost."""
+    own, passed_on = [], []
+    rest = deque(words)
+    while rest and rest[0] != "--":
+        word = rest.popleft()
+        if not word.startswith("-") or word.partition("=")[0] in _OWN_OPTIONS:
+            own.append(word)
+        elif "=" in word or not rest or rest[0].startswith("-") or word.lstrip("-") in _flags():
+            passed_on.append(word)
+        else:
+            passed_on.append(f"{word}={rest.popleft()}")
+    return [*own, *rest], passed_on
+
+
+def _flags() -> set[str]:
+    flags = hooks.require("jupyterlab.labapp", "workbench lab").LabApp().flags
+    return {name for key in flags for name in (key if isinstance(key, tuple) else [key])}
 
 
 def launch(model: str | None, folder: Path | None, options: Sequence[str]) -> int:
@@ -32,6 +55,7 @@ def launch(model: str | None, folder: Path | None, options: Sequence[str]) -> in
     print(f"Opening {notebook}", flush=True)
     command = [sys.executable, "-m", "jupyterlab", str(notebook)]
     command += [f"--LabApp.default_url=/lab/tree/{notebook.name}", *options]
+    start_worker()  # JupyterLab takes over this process, and with it the part of the parent.
     if os.name == "posix":
         os.execv(sys.executable, command)
     return subprocess.call(command)

@@ -2,6 +2,7 @@
 
 from workbench.support.collector import collector_paused
 from workbench.support.host import available_host_bytes, blas_threads, physical_cores, usable_cores
+from workbench.support.host import python_environment
 from workbench.support.text import (
     TEXT_LIMIT,
     Cells,

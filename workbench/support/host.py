@@ -1,6 +1,7 @@
 """The memory and the cores that this process can use."""
 
 import os
+import sys
 from pathlib import Path
 
 # The limit, the usage, the statistics and their key for reclaimable pages, in cgroups 2 and 1.
@@ -39,6 +40,11 @@ def physical_cores() -> int:
     import psutil
 
     return min(psutil.cpu_count(logical=False) or usable_cores(), usable_cores())
+
+
+def python_environment() -> dict[str, str]:
+    """For a `python -P` that must find the packages that this process does."""
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
 
 
 def blas_threads() -> int:

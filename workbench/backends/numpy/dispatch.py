@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.numpy.loops import LoopUnavailable
+from workbench.backends.numpy.loops import LoopUnavailable, assumptions
 from workbench.backends.numpy.thresholds import TESTS
-from workbench.errors import WorkbenchWarning
+from workbench.errors import BackendError, WorkbenchWarning
 from workbench.ops.machinery import Array, Kernel, Namespace
 
 
@@ -18,11 +18,23 @@ from workbench.ops.machinery import Array, Kernel, Namespace
 def fast_kernels() -> ModuleType | None:
     """The package `kernels`, or None where Numba does not work."""
     try:
-        from workbench.backends.numpy import kernels
-    except ImportError as error:
-        message = f"Large models will run slowly, because Numba cannot be imported: {error}"
+        return load_kernels()
+    except BackendError as error:
+        message = f"Large models will run slowly, because {error}"
         warnings.warn(message, WorkbenchWarning, stacklevel=2)
         return None
+
+
+def load_kernels() -> ModuleType | None:
+    """None if the user has switched Numba off. Raises BackendError if it does not work."""
+    try:
+        from workbench.backends.numpy import kernels
+    except Exception as error:  # The loops use its insides, so a new release may raise anything.
+        raise BackendError(f"Numba cannot be imported: {error}") from error
+    try:
+        assumptions.check()
+    except RuntimeError as error:
+        raise BackendError(f"the compiled loops are not safe here: {error}") from error
     return kernels if kernels.IS_COMPILED else None
 
 

@@ -12,6 +12,7 @@ import threading
 from pathlib import Path
 
 from workbench.errors import BackendError
+from workbench.support import python_environment
 
 
 class LayoutError(BackendError):
@@ -37,7 +38,7 @@ class _Worker:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
-                    env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                    env=python_environment(),
                 )
             return self._process
 

@@ -35,7 +35,8 @@ _VERSION = hashlib.sha256(
 
 def folders() -> tuple[list[Path], Path | None]:
     """Those that are read, and the one that is written. An image's own is often read-only."""
-    chosen = [Path(numba.config.CACHE_DIR, "workbench")] if numba.config.CACHE_DIR else []
+    setting = numba.config.CACHE_DIR
+    chosen = [Path(setting, "workbench").absolute()] if setting else []
     own, users = Path(__file__).with_name("__pycache__"), platformdirs.user_cache_path("workbench")
     candidates = [*chosen, own / "compiled", users / "compiled"]
     for count, folder in enumerate(candidates, 1):

@@ -52,7 +52,8 @@ class Routine:
         self._function, self._signature, self.dtypes = function, signature, tuple(dtypes)
         own_name = function.__name__.strip("_")
         module = function.__module__.rpartition(".")[2]
-        self.name = "-".join(filter(None, [module, own_name, variant.strip("_"), *self.dtypes]))
+        self.stem = "-".join(filter(None, [module, own_name, variant.strip("_")]))
+        self.name = "-".join([self.stem, *self.dtypes])
         words = f"{own_name}: {variant.strip('_')}" if variant else own_name
         kinds = ", ".join(dtype for dtype in dict.fromkeys(self.dtypes) if dtype != "int64")
         self.title = words.replace("_", " ") + (f" ({kinds})" if kinds else "")
@@ -75,10 +76,15 @@ class Routine:
         return cache.read(self.name) is not None
 
     @property
+    def is_settled(self) -> bool:
+        """Whether this process has its code, or has failed to make it."""
+        return self._code is not None or self.failure is not None
+
+    @property
     def address(self) -> int:
         """Raises LoopUnavailable if it does not compile, with a warning the first time."""
         with global_compiler_lock:
-            if self._code is None and self.failure is None:
+            if not self.is_settled:
                 try:
                     self._code = self._load() or self._compile()
                 except Exception as error:  # Numba's insides change, and then anything is raised.

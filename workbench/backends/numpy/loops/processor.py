@@ -19,6 +19,7 @@ IDENTITY = f"{NAME}-{hashlib.sha256(repr((_TRIPLE, sorted(_FEATURES))).encode())
 
 IS_COMPILED = not config.DISABLE_JIT
 IS_X86 = _ARCHITECTURE == "x86_64"
+IS_ARM = _ARCHITECTURE in ("aarch64", "arm64")
 HAS_AVX512 = {"+avx512f", "+avx512bw", "+avx512vl"} <= _FEATURES
 
 LANES = 16 if HAS_AVX512 else 8 if "+avx2" in _FEATURES else 4
@@ -27,6 +28,8 @@ LANES = 16 if HAS_AVX512 else 8 if "+avx2" in _FEATURES else 4
 MULTIPLIES_FAST = {"+avx2", "+fma"} <= _FEATURES
 """Whether the tiles suit this processor. Elsewhere, products stay with BLAS and its threads."""
 
-_CONVERTS_FLOAT16 = "+f16c" in _FEATURES or _ARCHITECTURE in ("aarch64", "arm64")
-FLOATS = frozenset(map(np.dtype, ["float32", "float16"] if _CONVERTS_FLOAT16 else ["float32"]))
+CONVERTS_FLOAT16 = {"+f16c", "+avx"} <= _FEATURES or IS_ARM
+"""Whether it has instructions for that. Elsewhere LLVM calls a library, which may be absent."""
+
+FLOATS = frozenset(map(np.dtype, ["float32", "float16"]))
 """The float types that loops read and write. They compute in float32."""

@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from workbench.backends.numpy.loops import halves
 from workbench.backends.numpy.loops.primitives import (
     FLOAT,
     INT32,
@@ -23,11 +24,12 @@ from workbench.backends.numpy.loops.primitives import (
     vector_of,
     vector_operator,
 )
-from workbench.backends.numpy.loops.processor import HAS_AVX512, LANES
+from workbench.backends.numpy.loops.processor import CONVERTS_FLOAT16, HAS_AVX512, LANES
 
 ALL = (1 << LANES) - 1
 _BYTE = ir.IntType(8)
 _STORED = {"float32": (FLOAT, "f32"), "float16": (ir.HalfType(), "f16"), "int32": (INT32, "i32")}
+_STORED |= {} if CONVERTS_FLOAT16 else {"float16": (halves.BITS, "i16")}
 _STORED |= dict.fromkeys(["int8", "uint8", "bool"], (_BYTE, "i8"))
 
 vector_operator(operator.add, VECTOR, lambda emit, a, b: emit.fadd(a, b))
@@ -192,6 +194,8 @@ def _whole_or_masked(
 
 
 def _to_float(emit: Emitter, stored: Code, element: str) -> Code:
+    if element == "float16" and not CONVERTS_FLOAT16:
+        return halves.widen(emit, stored)
     if element.startswith("float"):
         return emit.fpext(stored, vector_of(FLOAT))
     convert = emit.sitofp if element.startswith("int") else emit.uitofp
@@ -200,6 +204,8 @@ def _to_float(emit: Emitter, stored: Code, element: str) -> Code:
 
 def from_float(emit: Emitter, value: Code, element: str) -> Code:
     kind = vector_of(_STORED[element][0])
+    if element == "float16" and not CONVERTS_FLOAT16:
+        return halves.narrow(emit, value)
     if element.startswith("float"):
         return emit.fptrunc(value, kind)
     return emit.trunc(emit.fptosi(value, vector_of(INT32)), kind)

@@ -20,8 +20,10 @@ from numba import types
 from threadpoolctl import ThreadpoolController
 
 from workbench.backends.numpy.buffers import aligned
+from workbench.backends.numpy.loops.assumptions import ARRAY_DATA, TUPLE_ITEMS
 from workbench.backends.numpy.loops.compiler import Routine, inline
 from workbench.backends.numpy.loops.primitives import (
+    INT32,
     INT64,
     Code,
     Emitter,
@@ -30,7 +32,7 @@ from workbench.backends.numpy.loops.primitives import (
     call_c,
     primitive,
 )
-from workbench.backends.numpy.loops.processor import IS_X86, MULTIPLIES_FAST
+from workbench.backends.numpy.loops.processor import IS_ARM, IS_X86
 from workbench.ops.machinery import HostArray
 from workbench.support import usable_cores
 
@@ -47,10 +49,6 @@ _SHARES, _SHARE_WORDS = 64, 16  # Each thread's share of a job is its next task 
 
 _REQUEST_HEADER = 5  # words, before the fields of the job
 _JOB_BYTES = 512
-
-# Where the C interfaces of CPython and NumPy fix the items of a tuple and the data of an array.
-# Reading them there is many times faster than asking for addresses in Python.
-_TUPLE_ITEMS, _ARRAY_DATA = tuple.__basicsize__, object.__basicsize__
 
 
 @primitive(types.int64)
@@ -78,6 +76,8 @@ def _words_at(emit: Emitter, address: Code) -> Code:
 def _pause(emit: Emitter) -> None:
     if IS_X86:
         emit.intrinsic("llvm.x86.sse2.pause", ir.VoidType())
+    elif IS_ARM:  # Its `yield` takes no time on most cores, whereas this barrier does.
+        emit.intrinsic("llvm.aarch64.isb", ir.VoidType(), INT32(15))
 
 
 @inline
@@ -92,10 +92,10 @@ def _lead_threads(request: Pointer, result: int, operands: int, scratch: int) ->
     board, function, tasks = _words_at(request[0]), request[1], request[2]
     operand_count, field_count = request[3], request[4]
     job = scratch + SCRATCH_BYTES
-    words, arrays = _words_at(job), _words_at(operands + _TUPLE_ITEMS)
-    words[0] = _words_at(result + _ARRAY_DATA)[0]
+    words, arrays = _words_at(job), _words_at(operands + TUPLE_ITEMS)
+    words[0] = _words_at(result + ARRAY_DATA)[0]
     for index in range(operand_count):
-        words[1 + index] = _words_at(arrays[index] + _ARRAY_DATA)[0]
+        words[1 + index] = _words_at(arrays[index] + ARRAY_DATA)[0]
     for index in range(field_count):
         words[1 + operand_count + index] = request[_REQUEST_HEADER + index]
     if tasks > 1 and _peek(board + _HELPERS) and not _swap(board + _TAKEN, 1):
@@ -180,9 +180,7 @@ class Team:
 
     def follow_blas(self) -> None:
         """Take up the present limit on BLAS's threads."""
-        if not MULTIPLIES_FAST:
-            return  # The cores belong to BLAS's threads, which spin between products.
-        allowed = self._blas[0].get_num_threads() if self._blas else None
+        allowed = self._blas[0].get_num_threads() if self._blas else _limit_in_environment()
         if allowed != self._allowed:  # A debugger asks at every step, and the rest is slow.
             cores, self._allowed = usable_cores(), allowed
             self.size = min(allowed or cores, cores, _CORES)
@@ -221,6 +219,14 @@ class Team:
     def _serve(self, rank: int) -> None:
         self._help(self._board.ctypes.data, rank, self._scratch.address)
         self._awake.discard(rank)
+
+
+def _limit_in_environment() -> int | None:
+    """For a BLAS that does not tell its own, such as Apple's."""
+    for variable in ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"):
+        if (limit := os.environ.get(variable, "").partition(",")[0].strip()).isdecimal():
+            return int(limit)
+    return None
 
 
 def _yield_address() -> Any:

@@ -1,0 +1,40 @@
+"""Compile the CPU's loops now, so that no run waits for them."""
+
+from collections.abc import Sequence
+
+from workbench.backends.numpy import ahead, dispatch
+from workbench.errors import BackendError, SaveError
+from workbench.ir import Program
+from workbench.support import counted, usable_cores
+
+_MOST_PROCESSES = 8  # Each takes 250 MB, and seconds to start.
+
+
+def compile_loops(programs: Sequence[Program]) -> bool:
+    """Those of the programs, or else all. Returns whether each of them compiled."""
+    if not dispatch.fast_kernels():
+        raise BackendError("Nothing can be compiled here. `workbench doctor` says why.")
+    from workbench.backends.numpy.foresight import routines_for
+    from workbench.backends.numpy.loops import cache, processor
+    from workbench.backends.numpy.worker import compile_missing
+
+    needs = ahead.Needs.of(programs) if programs else None
+    routines = routines_for(needs)
+    missing = [routine for routine in routines if not routine.is_on_disk]
+    if missing and cache.WRITTEN_TO:
+        helpers = min(usable_cores(), _MOST_PROCESSES, len(missing)) - 1
+        workers = [ahead.start_worker(needs) for _ in range(helpers)]
+        list(compile_missing(missing))
+        for worker in filter(None, workers):
+            worker.wait()
+    failed = [routine for routine in missing if not routine.is_on_disk]
+    if any(routine.failure is None for routine in failed):
+        raise SaveError(
+            f"Cannot keep compiled loops in {cache.WRITTEN_TO or 'any folder'}. "
+            "Set NUMBA_CACHE_DIR to a folder that is writable and has room."
+        )
+    ready, new = len(routines) - len(failed), len(missing) - len(failed)
+    print(f"{ready} of {counted(len(routines), 'loop')} are ready for {processor.NAME}.")
+    if new:
+        print(f"{new} of them went into {cache.WRITTEN_TO}.")
+    return not failed
