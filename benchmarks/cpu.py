@@ -1,6 +1,6 @@
 """The executor's speed and memory on the CPU, each beside its target.
 
-Usage: python benchmarks/cpu.py MODELS_FOLDER [models] [overhead] [memory] [start]
+Usage: python benchmarks/cpu.py MODELS_FOLDER [models] [overhead] [memory] [start] [suites]
 
 ONNX Runtime gets as many threads as BLAS has, which OMP_NUM_THREADS sets.
 """
@@ -23,7 +23,7 @@ from real_models import NAMES, standard_inputs
 from threadpoolctl import threadpool_info
 
 import workbench as wb
-from workbench.timing import Task, measure
+from workbench.timing import Task, kernel_task, measure
 
 FLOAT_MODELS = [name for name in NAMES if name != "minilm_int8"]
 HEAVY_MODULES = ("numba", "sympy", "pandas", "matplotlib", "cupy", "ipywidgets", "anywidget")
@@ -135,7 +135,22 @@ def start(folder: Path) -> None:
     show("heavy modules loaded", int(subprocess.check_output([sys.executable, "-c", count])), 0)
 
 
-PARTS = {part.__name__: part for part in (models, overhead, memory, start)}
+def suites(folder: Path) -> None:
+    """OPENBLAS_CORETYPE may hold BLAS to an older kernel, so the row names the one in use."""
+    rng, blas = np.random.default_rng(0), threadpool_info()[0].get("architecture")
+    a, b = rng.random(10**8, np.float32), rng.random(10**8, np.float32)
+    for what, limit, op_type, bare, operands in (
+        ("elementwise", 0.8, "Add", np.add, [a, b]),
+        ("reduction", 0.5, "ReduceSum", np.sum, [a]),
+        (f"dot ({blas})", 1, "MatMul", np.matmul, [a.reshape(100, -1), b.reshape(-1, 100)]),
+    ):
+        ours = kernel_task("numpy", op_type, operands).call
+        compare(
+            f"{what} at 10^8 / NumPy", limit, ours, functools.partial(bare, *operands), budget=2
+        )
+
+
+PARTS = {part.__name__: part for part in (models, overhead, memory, start, suites)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= PARTS.keys():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.cpu import assert_agrees, normal, poisoned, scattered, uses_loops
+from tests.support.oracle import assert_same, run_node
 from workbench.backends.numpy import dispatch, thresholds
 
 IMAGE = (2, 5, 61, 59)
@@ -46,12 +47,14 @@ FLOAT_CASES = [
     case("BatchNormalization", image, *channels, np.abs(channels[0]) + 1),
     case("ReduceSum", x, np.array([-1])),
     case("ReduceMean", x, np.array([2, 1]), keepdims=0),
+    case("ReduceMean", normal((2, 140_003)) + 1, np.array([1]), name="long rows"),
     case("GlobalAveragePool", image),
     case("MaxPool", image, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]),
     case("MaxPool", x, kernel_shape=[4], dilations=[2], strides=[3], ceil_mode=1, name="1-D"),
     case("AveragePool", image, kernel_shape=[2, 3], pads=[1, 0, 0, 2]),
     case("Conv", image, normal((5, 1, 3, 3)), channels[0], group=5, pads=[1] * 4, name="depthwise"),
 ]
+whole = normal((12, 70_003)).round()  # Its sums are exact in any order.
 PRODUCT_CASES = [
     case("MatMul", normal((2, 37, 301)), normal((301, 203), 1)),
     case("MatMul", normal((2, 1, 70, 33)), normal((3, 33, 250), 1), name="broadcast"),
@@ -59,6 +62,8 @@ PRODUCT_CASES = [
     case("MatMul", normal((3, 131)), normal((131, 2501), 1), name="few rows"),
     case("MatMul", normal((2, 1, 1, 701)), normal((2, 701, 403), 1), name="one row each"),
     case("MatMul", normal((1001, 300)), normal((300, 1), 1), name="one column"),
+    case("MatMul", whole[:5], whole[5:].T.copy(), name="deep"),
+    case("Gemm", whole[:2, :65_536], whole[3:, :65_536], transB=1, name="deep"),
     case("Gemm", normal((2, 301)), normal((503, 301), 1), normal(503, 2), transB=1, name="thin"),
     case("Gemm", normal((70, 300)), normal((85, 300), 1), normal(85, 2), transB=1),
     case("Conv", image, normal((11, 5, 3, 3), 1), normal(11, 2), pads=[1, 2, 0, 1]),
@@ -179,6 +184,16 @@ def test_conversions_and_integer_products_are_exact(op_type, inputs, attributes)
 )
 def test_other_forms_are_left_to_the_portable_kernel(op_type, inputs, attributes):
     assert_agrees(op_type, inputs, **attributes)
+
+
+@pytest.mark.parametrize("count", [40_000, 131_072, 3_000_001])
+@pytest.mark.parametrize("dtype", [f32, np.float16])
+def test_a_sum_of_everything_keeps_its_digits(count, dtype):
+    x = np.full((count, 1), 0.01, dtype)
+    with uses_loops():
+        y = run_node("ReduceSum", [x], keepdims=0)
+    assert_same(y, np.array(count * float(x[0, 0]), dtype), rtol=1e-6)
+    assert_same(run_node("ReduceSum", [x], noop_with_empty_axes=1), x)
 
 
 def test_every_threshold_has_a_planner():

@@ -156,6 +156,8 @@ def _label_metric(axes: Any, side: str, metric: str, design: Design) -> None:
     low, high = getattr(axes, f"get_{side}lim")()
     if (stretch := math.sqrt(5 * low / high)) > 1:  # A narrow range would make noise look large.
         axes.set(**{f"{side}lim": (low / stretch, high * stretch)})
+    if metric == "throughput" and high < 300 * low:  # Ticks then lie between the powers of ten.
+        format = format_figure
     format_axis(getattr(axes, f"{side}axis"), format)
 
 

@@ -1,5 +1,6 @@
 """Products of matrices."""
 
+from workbench.backends.numpy.kernels.pieces import plan_deep_product
 from workbench.backends.numpy.kernels.table import BYTES, are_floats, plans
 from workbench.backends.numpy.layout import FLOAT32, INT32, Layout, dense
 from workbench.backends.numpy.loops import formulas, maps, matmul
@@ -23,6 +24,8 @@ def _is_by_column(x: Layout, b: Layout) -> bool:
 def multiply(xp: Namespace, a: Layout, b: Layout, bias: Layout | None = None) -> Call | None:
     if not are_floats(a, b, bias) or not _suits_loops(a, b):
         return None
+    if bias is None and (deep := plan_deep_product(xp, a, b)):
+        return deep
     if a.dtype == FLOAT32:
         return matmul.plan(a, b, bias)
     call = matmul.plan(Layout.dense(a.shape), b, bias)

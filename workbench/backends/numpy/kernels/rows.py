@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from workbench.backends.numpy.kernels.pieces import plan_long_sums
 from workbench.backends.numpy.kernels.table import are_floats, on_dense, on_dense_float32, plans
 from workbench.backends.numpy.layout import FLOAT32, Layout, Shape, dense
 from workbench.backends.numpy.loops import formulas, maps, rows
@@ -139,15 +140,17 @@ def batch_normalization(
 
 @plans(reductions.reduce_sum)
 def reduce_sum(
-    xp: Namespace, x: Layout, *, axes: Ints | None, keepdims: int, **unused: int
+    xp: Namespace, x: Layout, *, axes: Ints | None, keepdims: int, noop_with_empty_axes: int = 0
 ) -> Call | None:
+    axes = axes if axes or noop_with_empty_axes else range(x.ndim)
     return _sum_last_axes(x, axes, keepdims, average=False)
 
 
 @plans(reductions.reduce_mean)
 def reduce_mean(
-    xp: Namespace, x: Layout, *, axes: Ints | None, keepdims: int, **unused: int
+    xp: Namespace, x: Layout, *, axes: Ints | None, keepdims: int, noop_with_empty_axes: int = 0
 ) -> Call | None:
+    axes = axes if axes or noop_with_empty_axes else range(x.ndim)
     return _sum_last_axes(x, axes, keepdims, average=True)
 
 
@@ -163,4 +166,6 @@ def _sum_last_axes(x: Layout, axes: Ints | None, keepdims: int, *, average: bool
     if sorted(normalize_axis(axis, x.ndim) for axis in axes) != list(range(kept, x.ndim)):
         return None
     shape = x.shape[:kept] + ((1,) * len(axes) if keepdims else ())
-    return rows.plan_sums(x, shape, _width_from(x, kept) if average else 1)
+    width = _width_from(x, kept)
+    divisor = width if average else 1
+    return plan_long_sums(x, shape, width, divisor) or rows.plan_sums(x, shape, divisor)
