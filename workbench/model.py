@@ -424,6 +424,7 @@ def compare(
     atol: float | None = None,
     seed: int = 0,
     executor: Executor | None = None,
+    effects: bool = False,
 ) -> Comparison:
     """Find the node that makes two models, or one model on two backends, disagree.
 
@@ -434,6 +435,7 @@ def compare(
     one feed, an .npz file or an iterable of feeds, which `executor` can spread over workers;
     without it, `sample_inputs()` is used. Values are aligned by name, or by `mapping` from the
     names in `model` to those in `other`. The default tolerances follow the dtype.
+    `effects=True` measures what each node's error alone does to the outputs, and ranks by that.
 
     `model` may also be the `torch.nn.Module` that `other` was exported from, or values recorded
     elsewhere, as a dictionary or an .npz file. `diff.module` then names the first that differs.
@@ -446,6 +448,11 @@ def compare(
             raise InputError(
                 "A module or a recording is compared with a Model, without executor=. "
                 "Try wb.compare(module, wb.load(path), inputs)."
+            )
+        if effects:
+            raise InputError(
+                "effects=True replays the reference from each node onward, "
+                "which a module or a recording does not allow."
             )
         if inputs is None and hasattr(model, "forward"):
             inputs = other.sample_inputs(seed=seed)
@@ -461,7 +468,7 @@ def compare(
     engines = get_engine(backend), get_engine(second, hint)
     trial = comparison.Trial(program, twin, engines, mapping, tolerance, seed)
     feeds = model.sample_inputs(seed=seed) if inputs is None else inputs
-    return comparison.compare(trial, feeds, executor)
+    return comparison.compare(trial, feeds, executor, effects=effects)
 
 
 def minimize(

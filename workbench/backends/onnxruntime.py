@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import onnx
 
@@ -29,7 +28,7 @@ from workbench.io import to_proto
 from workbench.io.tensors import point_to, raw_bytes
 from workbench.ir import Program, Tensor
 from workbench.ir.cache import Cache
-from workbench.ir.dtypes import dtype_code, dtype_from_code, stored_bits
+from workbench.ir.dtypes import dtype_code, dtype_from_code, numpy_lacks, stored_bits
 
 _MOST_INLINE_BYTES = 1 << 30
 _DEFAULTS = Settings()
@@ -252,7 +251,7 @@ def _is_foreign_to_numpy(ort_type: str) -> bool:
 
 
 def _to_feed(data: Any) -> Any:
-    is_foreign = isinstance(data, np.ndarray) and hasattr(ml_dtypes, data.dtype.name)
+    is_foreign = isinstance(data, np.ndarray) and numpy_lacks(data.dtype)
     return _to_ort_value(data) if is_foreign else data
 
 

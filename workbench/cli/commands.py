@@ -105,6 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     add("other", help="a second model, or the name of a second backend")
     add("--rtol", type=float, help="relative tolerance (default: by dtype)")
     add("--atol", type=float, help="absolute tolerance (default: by dtype)")
+    add("--effects", action="store_true", help="rank the nodes by their effect on the outputs")
 
     add = command(_minimize, "model", "--dim", "--inputs", "--seed")
     add(
@@ -299,6 +300,7 @@ def _compare(arguments: Arguments) -> int:
         backend=backend,
         rtol=arguments.rtol,
         atol=arguments.atol,
+        effects=arguments.effects,
         seed=arguments.seed,
     )
     _report(comparison, arguments)

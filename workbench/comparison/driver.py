@@ -3,12 +3,14 @@
 import contextlib
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Executor
 from typing import NamedTuple
 
+from workbench.comparison.effects import each_effect, measure_effects
 from workbench.comparison.optimizer_blame import blame_optimizer
 from workbench.comparison.result import Comparison
+from workbench.comparison.ruins import blame_ruins
 from workbench.comparison.tally import Tally
 from workbench.comparison.trial import Feed, Trial
 from workbench.errors import InputError, WorkbenchError
@@ -30,11 +32,37 @@ class _Progress(NamedTuple):
         return self._replace(tally=self.tally.merged(tally))
 
 
+class _HalfDone(KeyboardInterrupt):
+    """It carries the progress of a feed that lacks only some of its effects."""
+
+
+def _with_effects(trial: Trial, feed: Feed, dropped: Collection[int] | None) -> Tally:
+    tally = trial.measure(feed, dropped)
+    tally.effects = measure_effects(trial, feed, tally.dropped)
+    return tally
+
+
+def _with_effects_in_sight(trial: Trial, feed: Feed, dropped: Collection[int] | None) -> Tally:
+    """One feed's replays can take minutes, so they have a bar of their own."""
+    tally = trial.measure(feed, dropped)
+    tally.effects = {}
+    try:
+        with progress_bar("Replaying", "piece", len(trial.alignment.pairs)) as advance_to:
+            for index, effect in each_effect(trial, feed, tally.dropped):
+                tally.effects[index] = effect
+                advance_to(index + 1)
+    except KeyboardInterrupt:
+        raise _HalfDone(_Progress(tally, feed, tally.severity)) from None
+    return tally
+
+
 def compare(
     trial: Trial,
     inputs: Inputs | Iterable[Inputs],
     executor: Executor | None,
     result: type[Comparison] = Comparison,
+    *,
+    effects: bool = False,
 ) -> Comparison:
     """See `workbench.compare`."""
     check_executor(executor)
@@ -42,11 +70,12 @@ def compare(
     progress: _Progress | None = None
     interrupted = False
     total = (operator.length_hint(inputs) or None) if is_stream(graph, inputs) else 1
+    measure: Callable[..., Tally] = type(trial).measure
+    if effects:
+        measure = _with_effects if executor else _with_effects_in_sight
     # Each call is made when it is due, so all but the first know what that one dropped.
     calls = (
-        functools.partial(
-            type(trial).measure, feed=feed, dropped=progress and progress.tally.dropped
-        )
+        functools.partial(measure, feed=feed, dropped=progress and progress.tally.dropped)
         for feed in read_feeds(graph, inputs)
     )
     try:
@@ -62,7 +91,9 @@ def compare(
                     else _Progress(tally, feed, tally.severity)
                 )
                 advance_to(progress.tally.feeds)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        if progress is None and isinstance(interrupt, _HalfDone):
+            progress = interrupt.args[0]
         if progress is None:
             raise
         interrupted = True
@@ -78,4 +109,5 @@ def compare(
     if not interrupted:
         with contextlib.suppress(KeyboardInterrupt):
             tally, fault = blame_optimizer(trial, tally, progress.worst_feed)
+    tally = blame_ruins(trial.alignment, tally)
     return result(trial, tally, progress.worst_feed, fault, interrupted=interrupted)

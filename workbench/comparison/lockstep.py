@@ -8,25 +8,20 @@ reference runs a second time, as a baseline that gets the same rounded values, a
 is what it adds to the baseline's.
 """
 
+import functools
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
-import numpy as np
-
 from workbench.comparison.alignment import Alignment, GraphMatch, Pair
-from workbench.comparison.forms import Form, is_real
+from workbench.comparison.forms import Form
 from workbench.comparison.sides import Side
+from workbench.comparison.substitutes import ABSENT, converted, rebased, remoteness, with_masks
 from workbench.comparison.tolerance import lasting_precision, precision_of
 from workbench.errors import ExecutionError
-from workbench.ir import Listed, Node, Value, is_float
+from workbench.ir import Listed, Node, Value
 from workbench.ir.sequences import LongSequence, with_end
 from workbench.runtime import Execution, Plan, Step
-from workbench.tensors import distance, is_numeric
-
-ABSENT: Any = object()
-"""In place of a value that a run did not reach. None is a value: an empty optional."""
 
 
 class Sample(NamedTuple):
@@ -37,7 +32,7 @@ class Sample(NamedTuple):
     actual: Any  # from the free run
     local: Any  # from the reference's inputs
     precision: float  # the default rtol of the coarsest dtype that it has passed through
-    operands: Iterator[Any]  # of the reference's node
+    operands: Callable[[], Iterator[Any]]  # of the reference's node
     locals: Mapping[Form, Any]  # of each of the pair's ends. `local` is the worst of them.
 
 
@@ -76,7 +71,7 @@ class Cursor:
         Of a sequence, the first `known` items have been replaced already.
         """
         values = self.execution.frames[depth].values
-        if (data := _converted(_after(known, expected), _after(known, own))) is ABSENT:
+        if (data := converted(_after(known, expected), _after(known, own))) is ABSENT:
             self.impure.add(value)
             return
         self.impure.discard(value)
@@ -197,12 +192,12 @@ class Lockstep:
             locals = self._feed(pair, depth, followers, expected, held, known)
             end = pair.ends[0]
             if len(locals) > 1:
-                end = max(locals, key=lambda end: _distance(expected, locals[end]))
-            actual = _after(known, end.decoded(actuals.get(end, ABSENT)))
+                end = max(locals, key=lambda end: remoteness(expected, locals[end]))
+            actual = _after(known, _real(pair, end, actuals.get(end, ABSENT), expected))
             expected, local = _after(known, expected), locals.get(end, ABSENT)
             own = [precision_of(data) for data in (expected, actual, local) if data is not ABSENT]
             before = reference.precision.get(pair.value, 0.0), free.precision.get(end.value, 0.0)
-            operands = map(reference.side.backend.download, reference.operands)
+            operands = functools.partial(map, reference.side.backend.download, reference.operands)
             yield Sample(pair, expected, actual, local, max(*own, *before), operands, locals)
 
     def _feed(
@@ -217,22 +212,22 @@ class Lockstep:
         """Replace what the fed run `held` by the reference's value, and give each end's own."""
         given, ends = expected, [end for end in pair.ends if end in held]
         locals = {
-            end: _after(known, end.decoded(held[end]))
+            end: _after(known, _real(pair, end, held[end], expected))
             for end in ends
             if end.value not in self.fed.impure
         }
         if self._baseline:
             if (integers := pair.integers) in held and integers:
-                given = integers.decoded(integers.encoded(expected, held[integers]))
+                given = _real(pair, integers, integers.encoded(expected, held[integers]), expected)
             base = self._baseline.take(pair.value, depth) if self._baseline in followers else ABSENT
             if base is not ABSENT:
                 self._baseline.replace(pair.value, depth, given, base, known)
-                locals = {end: _rebased(data, base, expected) for end, data in locals.items()}
+                locals = {end: rebased(data, base, expected) for end, data in locals.items()}
                 if (form := pair.rounding) and pair.ends[0] in locals and form in held:
                     # Rounded inputs can hide a rounding, as when little is added to one of them.
-                    rounded = form.decoded(form.encoded(expected, held[form]))
+                    rounded = _real(pair, form, form.encoded(expected, held[form]), expected)
                     both = locals[pair.ends[0]], rounded
-                    locals[pair.ends[0]] = max(both, key=lambda data: _distance(expected, data))
+                    locals[pair.ends[0]] = max(both, key=lambda data: remoteness(expected, data))
         for form, own in held.items():
             self.fed.replace(form.value, depth, form.encoded(given, own), own, known)
         return locals
@@ -258,51 +253,10 @@ def _taken(cursor: Cursor, forms: Sequence[Form], depth: int) -> dict[Form, Any]
     return {form: data for form, data in found.items() if data is not ABSENT}
 
 
-def _distance(expected: Any, actual: Any) -> float:
-    return distance(expected, actual) if is_real(actual) and np.isfinite(actual).all() else np.inf
-
-
-def _rebased(local: Any, base: Any, expected: Any) -> Any:
-    """The reference's value, with the error that `local` has against the baseline's."""
-    if not all(isinstance(data, np.ndarray) for data in (local, base, expected)):
-        return local
-    if not local.shape == base.shape == expected.shape:
-        return expected if np.array_equal(local, base) else local
-    if not (is_real(local) and is_real(expected)):
-        return np.where(local == base, expected, local) if local.dtype == base.dtype else local
-    with np.errstate(all="ignore"):
-        same = (local == base) | (np.isnan(local) & np.isnan(base))
-        return np.where(
-            same, expected, np.where(base == expected, local, expected + (local - base))
-        )
+def _real(pair: Pair, form: Form, data: Any, expected: Any) -> Any:
+    is_quantized = form.encoding or len(pair.forms) > 1
+    return with_masks(form.decoded(data), expected) if is_quantized else data
 
 
 def _after(count: int, data: Any) -> Any:
     return data[count:] if isinstance(data, LongSequence) else data
-
-
-def _converted(expected: Any, own: Any) -> Any:
-    """The reference's data in the form of the other side's own, or ABSENT if it has none."""
-    if isinstance(expected, list) and isinstance(own, list) and len(expected) == len(own):
-        items = [_converted(*both) for both in zip(expected, own, strict=True)]
-        return ABSENT if any(item is ABSENT for item in items) else items
-    if not (isinstance(expected, np.ndarray) and isinstance(own, np.ndarray)):
-        return expected if type(expected) is type(own) and not isinstance(own, list) else ABSENT
-    if expected.shape != own.shape:
-        return ABSENT
-    if expected.dtype == own.dtype:
-        return expected
-    if not (is_numeric(expected) and is_numeric(own)):
-        return ABSENT
-    with np.errstate(all="ignore"):
-        if is_float(expected.dtype) and is_float(own.dtype):
-            return _rounded(expected, own.dtype)
-        # A float's name on an integer is quantized data, unless the two hold the same numbers.
-        return own if np.array_equal(expected, own) else ABSENT
-
-
-def _rounded(array: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> Any:
-    """Finite numbers stay finite, as a converter keeps them, or a mask would turn into NaNs."""
-    wide = array.astype(np.float64 if array.dtype == np.float64 else np.float32)
-    limit = float(ml_dtypes.finfo(dtype).max)
-    return np.where(np.isinf(wide), wide, np.clip(wide, -limit, limit)).astype(dtype)

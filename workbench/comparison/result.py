@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from workbench import hooks
 from workbench.comparison import verdict
 from workbench.comparison.changes import Change, find_changes
 from workbench.comparison.minimizing.optimizer import OptimizerFault
-from workbench.comparison.ranking import ERRORS, UNCOMPARED, Ranking
+from workbench.comparison.ranking import EFFECT, ERRORS, UNCOMPARED, Ranking
 from workbench.comparison.rows import FIGURES, NOT_COMPARED, STATUSES, error_cells
 from workbench.comparison.tally import Tally
 from workbench.comparison.trial import Feed, Tensors, Trial
@@ -31,12 +32,13 @@ class Comparison(Result, Linked):
 
     An error is the norm of a difference over the norm of the reference's value. A node's *local*
     error is what the other side makes of the reference's inputs; what it *inherits* comes from
-    reading its own inputs instead.
+    reading its own inputs instead. Its *effect* is the error that it alone gives the outputs.
 
     Attributes:
         agrees: Whether both sides ran, and every aligned value and output is within tolerance.
         first_divergence: The first node out of tolerance, or None.
-        worst: The node with the largest local error, or None when no node diverges.
+        worst: The node with the largest local error, or with `effects=True` the largest effect.
+            Both are None when no node diverges, or when too little aligns to name one.
         title: What was compared.
         verdict: The finding, in a sentence or two.
         changes: The nodes, weights, inputs and outputs that were added, removed or changed.
@@ -53,7 +55,7 @@ class Comparison(Result, Linked):
         "layer": ("status", *FIGURES, "note", "node"),
         "op": ("status", *FIGURES, "note", "node"),
     }
-    DTYPES: ClassVar = dict.fromkeys(FIGURES, float)
+    DTYPES: ClassVar = dict.fromkeys([*FIGURES, EFFECT.name], float)
 
     def __init__(
         self,
@@ -70,15 +72,18 @@ class Comparison(Result, Linked):
         self._ranking = ranking = Ranking(alignment, tally)
         self._interrupted = interrupted
         self.agrees: bool = not (ranking.first or tally.failure or alignment.missing_outputs)
-        self.first_divergence: Node | None = ranking.first.node if ranking.first else None
-        self.worst: Node | None = ranking.worst.node if ranking.worst else None
+        self._first, self._worst = ranking.first_node, ranking.worst
+        if ranking.vagueness:
+            self._first = self._worst = None
+        self.first_divergence: Node | None = self._first.node if self._first else None
+        self.worst: Node | None = self._worst.node if self._worst else None
         self.module: str | None = None
         self.title: str = verdict.write_title(trial)
         self.verdict: str = verdict.write_verdict(trial, tally, ranking, fault)
         self.optimizer_fault: OptimizerFault | None = fault
-        self._notes = tuple(verdict.write_notes(trial, tally, ranking.rows, interrupted))
+        self._notes = tuple(verdict.write_notes(trial, tally, ranking, interrupted))
         self.changes: tuple[Change, ...] = find_changes(alignment)
-        self.aligned: int = len(ranking.rows)
+        self.aligned: int = sum(not row.pair.is_rounded_input for row in ranking.rows)
         self.value_count: int = verdict.count_computed(alignment)
         self.feed_count: int = tally.feeds
 
@@ -102,6 +107,12 @@ class Comparison(Result, Linked):
             if record["node"] or (record.get("depth") and record["total_total_error"] is not None)
         ]
         return sorted(records, key=lambda record: ranks.get(record["node"], len(ranks)))
+
+    def _columns(self, by: str, records: Sequence[Record]) -> list[str]:
+        names = super()._columns(by, records)
+        if self._ranking.has_effects:
+            names.insert(names.index("local_error"), EFFECT.name)
+        return names
 
     def _describe(self, group: Group, by: str) -> Record:
         """The fields of its worst node, with the gravest status."""
@@ -132,11 +143,17 @@ class Comparison(Result, Linked):
             return Tensors(*shown)
         return self._trial.tensors(self._feed, row.pair, self._tally.dropped)
 
-    def overlay(self, error: str = "local") -> Overlay:  # type: ignore[override]
-        """The "local", "inherited" or "total" error of each node, for `model.show(color=...)`."""
-        if error not in ERRORS:
-            raise unknown_name("kind of error", error, ERRORS)
-        return super().overlay(ERRORS[error].name)
+    def overlay(self, error: str | None = None) -> Overlay:  # type: ignore[override]
+        """The "local", "inherited" or "total" error of each node, for `model.show(color=...)`.
+
+        After `effects=True` there is also "effect", which is then the default.
+        """
+        kinds = {**ERRORS, EFFECT.name: EFFECT}
+        if error is not None and error not in kinds:
+            raise unknown_name("kind of error", error, kinds)
+        if error == EFFECT.name and not self._ranking.has_effects:
+            raise InputError("The effects were not measured. Compare with effects=True.")
+        return super().overlay(error and kinds[error].name)
 
     def plot(self) -> hooks.Figure:
         """The local and the total error of each value, in the order of the run."""
@@ -153,7 +170,7 @@ class Comparison(Result, Linked):
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain data for JSON, where a figure that is not finite is None."""
-        tolerance, ranking = self._trial.tolerance, self._ranking
+        tolerance = self._trial.tolerance
         sides = [side._asdict() for side in self._trial.side_names()]
         return {
             **self.FORMAT._asdict(),
@@ -162,8 +179,8 @@ class Comparison(Result, Linked):
             "agrees": self.agrees,
             "verdict": self.verdict,
             "notes": list(self.notes),
-            "first_divergence": ranking.first and ranking.first.place.label,
-            "worst": ranking.worst and ranking.worst.place.label,
+            "first_divergence": self._first and self._first.place.label,
+            "worst": self._worst and self._worst.place.label,
             "module": self.module,
             "failure": self._tally.failure or None,
             "optimizer_fault": self.optimizer_fault and self.optimizer_fault.to_dict(),
@@ -183,7 +200,8 @@ class Comparison(Result, Linked):
         lines.append(f"{self.aligned:,} of {self.value_count:,} values were aligned.")
         if self.changes:
             lines.append(f"Structure: {verdict.summarize_changes(self.changes)}.")
-        if not self.agrees and (rows := self._ranking.notable("node", 10)):
+        rows = self._ranking.notable("node", 10)
+        if rows and not (self.agrees or self._ranking.vagueness):
             lines += ["", str(error_cells("Node", rows))]
         return "\n".join(lines)
 

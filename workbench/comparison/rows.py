@@ -29,6 +29,7 @@ class ValueRow(NamedTuple):
     place: NodeInfo
     value: str
     other_value: str
+    effect: float | None = None  # NaN if it was asked for and is unknown
 
     @property
     def status(self) -> str:
@@ -63,6 +64,10 @@ class ValueRow(NamedTuple):
             f"{found.nans:,} NaN on one side only" if found.nans else "",
             f"{found.infs:,} Inf on one side only" if found.infs else "",
             f"{found.shared_nans:,} NaN on both sides" if found.shared_nans else "",
+            f"ruins {self.record.ruin}" if self.record.ruin else "",
+            f"ruined in {ruin}"
+            if (ruin := self.record.total_ruin) and not self.record.ruin
+            else "",
             "only in ONNX Runtime's whole run" if self.record.by_optimizer else "",
         ]
         return "; ".join(filter(None, remarks))
@@ -80,19 +85,24 @@ class ValueRow(NamedTuple):
             "op": self.place.op,
             "layer": self.place.layer,
             "status": self.status,
+            **({} if self.effect is None else {"effect": self.effect}),
             **dict(zip(FIGURES, (*errors, *figures), strict=True)),
             "note": self.note,
         }
 
     def figures(self) -> dict[str, str]:
         """The numbers as text, by heading."""
-        fields = self.fields()
-        return {heading: _formatted(name, fields[name]) for name, heading in FIGURES.items()}
+        fields, headings = self.fields(), _headings(self)
+        return {heading: _formatted(name, fields[name]) for name, heading in headings.items()}
+
+
+def _headings(row: ValueRow | None) -> dict[str, str]:
+    return FIGURES if row is None or row.effect is None else {"effect": "Effect", **FIGURES}
 
 
 def _formatted(name: str, figure: float) -> str:
     if math.isnan(figure):
-        return ""
+        return "unknown" if name == "effect" else ""
     if name == "snr_db":
         return f"{figure:.1f} dB".replace("inf dB", "∞")
     if name == "cosine":
@@ -102,5 +112,6 @@ def _formatted(name: str, figure: float) -> str:
 
 def error_cells(kind: str, rows: Mapping[str, ValueRow], with_notes: bool = True) -> Cells:
     lines = [[k, r.place.op, *r.figures().values(), r.note * with_notes] for k, r in rows.items()]
-    header = [kind, "Op" if kind == "Node" else "Worst op", *FIGURES.values(), ""]
-    return Cells(header, lines, range(2, 2 + len(FIGURES)))
+    headings = _headings(next(iter(rows.values()), None))
+    header = [kind, "Op" if kind == "Node" else "Worst op", *headings.values(), ""]
+    return Cells(header, lines, range(2, 2 + len(headings)))

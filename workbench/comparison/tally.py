@@ -6,7 +6,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from workbench.comparison.channels import Cuts, Ruin, merge_cuts
 from workbench.tensors import Difference
+from workbench.tensors.pooling import PooledError
 
 
 class Judgement(NamedTuple):
@@ -19,6 +21,10 @@ class Judgement(NamedTuple):
     diverges: bool  # its total error is out of tolerance
     is_cause: bool  # its local error is
     by_optimizer: bool = False  # It diverges only in ONNX Runtime's run of the whole model.
+    local_channels: Cuts | None = None  # where some element was out of tolerance
+    total_channels: Cuts | None = None
+    ruin: Ruin | None = None  # of its own making. Both are found once all feeds are in.
+    total_ruin: Ruin | None = None
 
     def merged(self, other: Judgement) -> Judgement:
         return Judgement(
@@ -29,6 +35,8 @@ class Judgement(NamedTuple):
             self.diverges or other.diverges,
             self.is_cause or other.is_cause,
             self.by_optimizer or other.by_optimizer,
+            _merged_cuts(self.local_channels, other.local_channels),
+            _merged_cuts(self.total_channels, other.total_channels),
         )
 
     @property
@@ -49,6 +57,7 @@ class Tally:
     dropped: frozenset[int] = frozenset()  # whose names mean something else on the other side
     stand_ins: frozenset[str] = frozenset()  # operators that ONNX Runtime could not run alone
     whole_run_failed: bool = False
+    effects: dict[int, PooledError] | None = None  # of the pairs for which every feed gave one
     # Of the value that an optimizer gets wrong, which no run of one node after another can show.
     optimized_tensors: dict[int, tuple[Any, Any, Any]] = field(default_factory=dict)
 
@@ -62,6 +71,9 @@ class Tally:
         records = dict(self.records)
         for index, record in other.records.items():
             records[index] = records[index].merged(record) if index in records else record
+        effects = None
+        if (own := self.effects) is not None and other.effects is not None:
+            effects = {i: own[i].merged(each) for i, each in other.effects.items() if i in own}
         return Tally(
             records,
             min((index for index in (self.first, other.first) if index is not None), default=None),
@@ -71,12 +83,17 @@ class Tally:
             self.dropped,
             self.stand_ins | other.stand_ins,
             self.whole_run_failed or other.whole_run_failed,
+            effects,
         )
 
     @property
     def severity(self) -> tuple[bool, bool, float]:
         worst = max((record.severity for record in self.records.values()), default=(False, -1.0))
         return self.first is not None or bool(self.failure), *worst
+
+
+def _merged_cuts(left: Cuts | None, right: Cuts | None) -> Cuts | None:
+    return right if left is None else left if right is None else merge_cuts(left, right)
 
 
 def _merged(left: Difference | None, right: Difference | None) -> Difference | None:

@@ -42,6 +42,7 @@ class Limits(NamedTuple):
     spread: float = math.inf  # the error that counts even if every element is within tolerance
     inherited: float = 0  # the error that is allowed where the node itself is within tolerance
     floor: float = 0  # the absolute error below which nothing counts
+    noise: float = math.inf  # the absolute error that the dtype explains in any channel
 
     def is_broken_by(self, local: Difference, operands: Iterable[Any]) -> bool:
         """Whether a node's own error counts. With small operands the floor sinks to match."""
@@ -57,6 +58,11 @@ class Limits(NamedTuple):
         if total.is_broken or self._admits(total):
             return total.is_broken
         return has_cause or (total.error > self.inherited and total.max_absolute > self.floor)
+
+    def may_hide(self, difference: Difference) -> bool:
+        """Whether a channel could be ruined, by an error that is more than the dtype's rounding."""
+        exceeds = difference.excess > 1 or difference.max_absolute > self.noise
+        return exceeds and difference.max_absolute > self.floor and not difference.is_broken
 
     def _admits(self, difference: Difference) -> bool:
         return difference.excess <= 1 and difference.error <= self.spread
@@ -86,10 +92,11 @@ class Tolerance:
         rtol = precision if self.rtol is None else self.rtol
         if self.atol is not None:
             return Limits(rtol, self.atol)
-        atol = rtol * magnitude(expected) if precision else 0
+        size = magnitude(expected) if precision else 0
+        atol = rtol * size
         floor = _FLOOR * min(rtol, precision)
         if not self.is_default:
-            return Limits(rtol, atol, floor=floor)
+            return Limits(rtol, atol, floor=floor, noise=precision * size)
         spread = _NARROW_SPREAD * rtol if rtol > _RTOL["float32"] else math.inf
         return Limits(rtol, atol, spread, min(_GROWTH * rtol, _MOST_INHERITED), floor)
 

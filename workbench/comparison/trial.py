@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 from workbench import runtime
 from workbench.comparison.alignment import Alignment, Pair, checked_mapping
 from workbench.comparison.homonyms import find_homonyms
-from workbench.comparison.lockstep import ABSENT, Cursor, Lockstep, Sample
+from workbench.comparison.lockstep import Cursor, Lockstep, Sample
 from workbench.comparison.reweighting import find_reweighted
+from workbench.comparison.ruins import local_channels, total_channels
 from workbench.comparison.sides import Side
+from workbench.comparison.substitutes import ABSENT
 from workbench.comparison.tally import Judgement, Tally
 from workbench.comparison.tolerance import Limits, Tolerance
 from workbench.errors import BackendError, ExecutionError, WorkbenchError
@@ -42,6 +44,8 @@ class SideName(NamedTuple):
 class Trial(Linked):
     """Two programs and how to compare them. Threads may share it."""
 
+    can_replay = True  # The reference is a program, so effects can be measured.
+
     def __init__(
         self,
         program: Program,
@@ -67,6 +71,9 @@ class Trial(Linked):
             return self._measure(feed, homonyms)
         return tally
 
+    def samples(self, feed: Feed, dropped: Collection[int]) -> Iterator[Sample]:
+        return self._start(feed, self.split(feed), dropped).samples()
+
     def tensors(self, feed: Feed, pair: Pair, dropped: Collection[int]) -> Tensors:
         """Runs as far as the pair. In a body, it gives the occurrence with most local error."""
         worst, found = -1.0, Tensors(None, None, None)
@@ -79,7 +86,7 @@ class Trial(Linked):
             if pair.is_output and tensors.other is not None:
                 return Tensors(
                     reference.whole_run(feeds[0]).get(pair.value, tensors.reference),
-                    other.whole_run(feeds[1]).get(pair.twin, tensors.other),
+                    _real_output(pair, other.whole_run(feeds[1]), tensors.other),
                     tensors.local,
                 )
             if pair.value.graph is self.alignment.program.graph:
@@ -114,7 +121,7 @@ class Trial(Linked):
             elif pair.value in expected or pair.twin in actual:
                 whole = (
                     expected.get(pair.value, sample.expected),
-                    actual.get(pair.twin, sample.actual),
+                    _real_output(pair, actual, sample.actual),
                 )
                 record = _with_whole_run(record, *whole, limits)
             if record.total or record.local:
@@ -186,10 +193,19 @@ def _judged(sample: Sample, limits: Limits) -> Judgement:
         total = measure(expected, actual, limits.rtol, limits.atol)
     if fed is not ABSENT:
         local = measure(expected, fed, limits.rtol, limits.atol)
-    is_cause = local is not None and limits.is_broken_by(local, sample.operands)
+    is_cause = local is not None and limits.is_broken_by(local, sample.operands())
     diverges = total is not None and limits.is_exceeded_by(total, has_cause=is_cause)
     dtypes = _dtype(expected), _dtype(fed if actual is ABSENT else actual) or _dtype(expected)
-    return Judgement(total, local, inherited, dtypes, diverges, is_cause)
+    # One channel can be ruined while the whole is within a loose tolerance.
+    return Judgement(total, local, inherited, dtypes, diverges, is_cause)._replace(
+        local_channels=local_channels(sample) if local and limits.may_hide(local) else None,
+        total_channels=total_channels(sample) if total and limits.may_hide(total) else None,
+    )
+
+
+def _real_output(pair: Pair, outputs: Mapping[Value, Any], default: Any) -> Any:
+    form = next(form for form in pair.forms if form.value is pair.twin)
+    return form.decoded(outputs[pair.twin]) if pair.twin in outputs else default
 
 
 def _failed(record: Judgement, *, by_itself: bool) -> Judgement:

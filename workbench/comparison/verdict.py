@@ -1,10 +1,12 @@
 """Put the findings into words: the verdict, and the notes that qualify it."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from workbench.comparison.alignment import Alignment, is_computed
 from workbench.comparison.changes import Change
+from workbench.comparison.effects import repeated_graphs
 from workbench.comparison.minimizing.optimizer import OptimizerFault
 from workbench.comparison.randomness import unshared_draws
 from workbench.comparison.ranking import Ranking
@@ -32,13 +34,21 @@ def write_verdict(
     """A few sentences."""
     subject = trial.subject
     first, rows = ranking.first, ranking.rows
-    share = f" on {tally.diverging_feeds:,} of {tally.feeds:,} feeds" * (tally.feeds > 1)
+    share = f" on {tally.diverging_feeds:,} of {tally.feeds:,} feeds"
+    share *= tally.feeds > 1 and tally.diverging_feeds > 0
     if fault and (first is None or first.record.by_optimizer):
         start = f"The {subject} differ{share}, but only when the whole model is optimized."
         return f"{start} {_outcome(tally, rows)} {fault}"
-    if first is not None:
-        blame, outcome = _blame(first, rows[0]), _outcome(tally, rows)
-        return f"The {subject} differ{share}, first at {blame} {outcome} {fault or ''}".strip()
+    if ranking.vagueness:
+        return (
+            f"The {subject} differ{share}, but too little aligns to say where: the error arises "
+            f"somewhere in {ranking.vagueness:,} nodes with no aligned value between them. "
+            f"{_outcome(tally, rows)} {fault or ''}"
+        ).strip()
+    if first is not None and ranking.largest is not None:
+        start = f"The {subject} differ{share}, first at {_blame(first, ranking.largest)}"
+        parts = start, *_ruins(rows), _outcome(tally, rows), fault or _effect(trial, ranking)
+        return " ".join(str(part) for part in parts if part)
     if tally.failure:
         return "The second side failed to run, though the values that were compared agree."
     if missing := trial.alignment.missing_outputs:
@@ -71,6 +81,26 @@ def _blame(first: ValueRow, worst: ValueRow) -> str:
     return f"{start}, and the largest local error ({size}) is at {_named(worst)}."
 
 
+def _ruins(rows: Sequence[ValueRow]) -> list[str]:
+    ruins = [f"{_named(row)} ruins {row.record.ruin}." for row in rows if row.record.ruin]
+    return [text[0].upper() + text[1:] for text in ruins[:1]]
+
+
+def _effect(trial: Trial, ranking: Ranking) -> str:
+    if not ranking.has_effects:
+        is_ranked = any(row.status == CAUSE and row.local_error < math.inf for row in ranking.rows)
+        advice = (
+            "Local error is not effect: effects=True measures what each node costs the outputs."
+        )
+        return advice * (is_ranked and trial.can_replay)
+    known = [(row.effect, row) for row in ranking.rows if row.effect and row.effect > 0]
+    if not known:
+        return ""
+    effect, row = max(known, key=lambda item: item[0])
+    size = "breaks them" if effect == math.inf else f"puts them off by {format_error(effect)}"
+    return f"The largest effect on the outputs is that of {_named(row)}, which alone {size}."
+
+
 def _outcome(tally: Tally, rows: Sequence[ValueRow]) -> str:
     if tally.failure:
         return f"The second side failed{' before the end' * (not tally.whole_run_failed)}."
@@ -78,13 +108,24 @@ def _outcome(tally: Tally, rows: Sequence[ValueRow]) -> str:
     diverging = [row for row in outputs if row.record.diverges]
     if not diverging:
         return "The outputs are still within tolerance." if outputs else "No output is aligned."
-    worst = max(diverging, key=lambda row: row.total_error)
+    worst = max(diverging, key=_gravity)
     if worst.record.total and worst.record.total.is_broken:
         return f"The output {_quoted(worst.value)} differs: {worst.note}."
-    return f"The output {_quoted(worst.value)} is off by {format_error(worst.total_error)}."
+    text = f"The output {_quoted(worst.value)} is off by {format_error(worst.total_error)}"
+    if (ruin := worst.record.total_ruin) is None:
+        return f"{text}."
+    if any(row.record.ruin for row in rows):
+        return f"{text} as a whole, but by {format_error(ruin.error)} in {ruin.where()}."
+    return f"{text} as a whole, but ruined in {ruin}."
+
+
+def _gravity(row: ValueRow) -> float:
+    return row.record.total_ruin.error if row.record.total_ruin else row.total_error
 
 
 def _named(row: ValueRow) -> str:
+    if row.pair.is_rounded_input:
+        return f"the rounding of the input {_quoted(row.value)}"
     if row.node is not None and row.node.name:
         return f"{short_name(row.place.op)} {_quoted(row.place.label)}"
     source = f"{short_name(row.place.op)} {_quoted(row.place.label)}, giving " * bool(row.node)
@@ -102,18 +143,26 @@ def count_computed(alignment: Alignment) -> int:
     return len(computed | set(program.graph.outputs))
 
 
-def write_notes(
-    trial: Trial, tally: Tally, rows: Sequence[ValueRow], interrupted: bool
-) -> Iterator[str]:
+def write_notes(trial: Trial, tally: Tally, ranking: Ranking, interrupted: bool) -> Iterator[str]:
     alignment = trial.alignment
+    rows = [row for row in ranking.rows if not row.pair.is_rounded_input]
     if interrupted:
         yield f"Interrupted. The figures cover the {counted(tally.feeds, 'feed')} until then."
     if tally.failure:
         yield f"The second side failed: {printable(tally.failure, 1000)}"
+    advice = "Pass mapping={name in the first model: name in the second} to narrow it down."
     if len(rows) < count_computed(alignment) and all(row.pair.is_output for row in rows):
+        start = "Only the outputs could be aligned, so the blame covers all that leads to them."
+        yield f"{start} {advice}"
+    elif ranking.vagueness:
+        yield f"A node's figures cover all the nodes since the last aligned value. {advice}"
+    if unknown := sum(row.effect is not None and math.isnan(row.effect) for row in rows):
+        repeated = repeated_graphs(alignment.program)
         yield (
-            "Only the outputs could be aligned, so the blame covers all that leads to them. "
-            "Pass mapping={name in the first model: name in the second} to narrow it down."
+            f"The effect of {counted(unknown, 'value')} is unknown. Inside a loop, or a function "
+            "that is called several times, it counts for the loop or the call as a whole."
+            if not interrupted and any(row.pair.value.graph in repeated for row in rows)
+            else f"The effect of {counted(unknown, 'value')} could not be measured."
         )
     if alignment.by_position:
         names = (f"{_quoted(v.name)} with {_quoted(t.name)}" for v, t in alignment.by_position[:8])

@@ -68,6 +68,11 @@ def is_narrow_float(dtype: DType) -> bool:
     return is_float(dtype) and dtype.itemsize < 4
 
 
+def numpy_lacks(dtype: DType) -> bool:
+    """True for the types that ml_dtypes supplies, which other libraries do not take from NumPy."""
+    return hasattr(ml_dtypes, dtype.name)
+
+
 @functools.cache
 def stored_bits(dtype: DType) -> int:
     """Bits per element in a file. In memory, even a 4-bit element takes a whole byte."""

@@ -16,7 +16,7 @@ _PIECE = 1 << 14  # The float64 temporaries of a piece stay in the cache.
 
 # Attention masks are huge negative numbers, which would drown every norm that they entered.
 # In float16 they leave room for a score: `to_float16` makes them -20,000.
-_MASK_LEVEL, _HALF_MASK_LEVEL = -1e9, -1.5e4
+MASK_LEVEL, _HALF_MASK_LEVEL = -1e9, -1.5e4
 
 
 class Difference(NamedTuple):
@@ -213,7 +213,7 @@ def _is_float32(*arrays: HostArray) -> bool:
 
 
 def _mask_level(array: HostArray) -> float:
-    return _HALF_MASK_LEVEL if array.dtype == np.float16 else _MASK_LEVEL
+    return _HALF_MASK_LEVEL if array.dtype == np.float16 else MASK_LEVEL
 
 
 def _flat(piece: HostArray) -> HostArray:

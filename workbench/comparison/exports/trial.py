@@ -33,6 +33,8 @@ class ExportTrial(Trial):
     Each feed is paired anew, since the module may take another way for it.
     """
 
+    can_replay = False
+
     def __init__(
         self, source: Source, program: Program, engine: Engine, tolerance: Tolerance, seed: int
     ) -> None:

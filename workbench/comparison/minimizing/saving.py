@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from onnx import numpy_helper
 
@@ -16,6 +15,7 @@ from workbench.comparison.minimizing.pieces import Piece
 from workbench.errors import SaveError
 from workbench.io.atomic import write_whole
 from workbench.ir import Value, required_inputs
+from workbench.ir.dtypes import numpy_lacks
 
 _SCRIPT, _DATA = "reproduce.py", "test_data_set_0"
 _TEMPLATE = Path(__file__).with_name("reproduce.py.template")
@@ -57,7 +57,7 @@ def _messages(role: str, values: Iterable[Value], data: Mapping[str, Any]) -> di
 def _message(name: str, data: Any) -> bytes:
     if data is None or isinstance(data, dict):
         raise SaveError(f"{name!r} is a map or an empty optional, which the script cannot read.")
-    if hasattr(ml_dtypes, getattr(data, "dtype", np.dtype(bool)).name):
+    if isinstance(data, np.ndarray) and numpy_lacks(data.dtype):
         raise SaveError(
             f"{name!r} is {data.dtype}, which the script cannot pass through NumPy. "
             "Save the piece alone, with its model's save()."

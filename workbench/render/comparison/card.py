@@ -18,10 +18,10 @@ _MOST_CHANGES = 12  # of each kind
 
 def comparison_html(comparison: Comparison, ranking: Ranking) -> str:
     parts = [heading(comparison)]
-    if nodes := ranking.notable("node", _MOST_ROWS):
+    if (nodes := ranking.notable("node", _MOST_ROWS)) and not ranking.vagueness:
         chart = figure_to_svg(error_chart(ranking), themed=True)
         parts += [_table("Node", nodes), html.picture(chart)]
-    if len(layers := ranking.notable("layer", _MOST_ROWS)) > 1:
+    if len(layers := ranking.notable("layer", _MOST_ROWS)) > 1 and not ranking.vagueness:
         parts.append(_folded("By layer", _table("Layer", layers)))
     if changes := comparison.changes:
         parts.append(_folded(f"Structure: {summarize_changes(changes)}", changes_table(changes)))
@@ -60,10 +60,11 @@ def changes_table(changes: Sequence[Change]) -> html.Html:
     return html.table(None, rows)
 
 
-def local_share(row: ValueRow, rows: Sequence[ValueRow]) -> float:
-    """The length of a row's bar, from 0 to 1. An error without a size has a full one."""
-    largest = max((r.local_error for r in rows if r.local_error < float("inf")), default=0)
-    return min(row.local_error / (largest or 1), 1) if row.local_error > 0 else 0
+def _bars(rows: Sequence[ValueRow]) -> list[float]:
+    """Their lengths, from 0 to 1, for what ranks. An error without a size has a full one."""
+    sizes = [row.local_error if row.effect is None else row.effect for row in rows]
+    largest = max((size for size in sizes if size < float("inf")), default=0)
+    return [min(size / (largest or 1), 1) if size > 0 else 0 for size in sizes]
 
 
 def _change_html(change: Change) -> html.Html:
@@ -76,7 +77,7 @@ def _table(kind: str, rows: dict[str, ValueRow]) -> html.Html:
     notes = {row.note for row in shown}
     common = notes.pop() if len(notes) == 1 and len(shown) > 1 else ""
     cells = error_cells(kind, rows, with_notes=not common)
-    table = html.ranked_table(cells, [local_share(row, shown) for row in shown])
+    table = html.ranked_table(cells, _bars(shown))
     return html.join([table, html.note(f"In every row: {common}")]) if common else table
 
 

@@ -3,7 +3,7 @@
 import traitlets
 
 from workbench.comparison import Comparison
-from workbench.comparison.ranking import ERRORS, Ranking
+from workbench.comparison.ranking import EFFECT, ERRORS, Ranking
 from workbench.comparison.rows import CAUSE, ValueRow
 from workbench.errors import InputError, WorkbenchError
 from workbench.ir import required_inputs
@@ -34,7 +34,7 @@ class ComparisonPanel(TablePanel):
         names = [value.name for value in required_inputs(ranking.program.graph)]
         self.inputs = {name: comparison._feed[name] for name in names if name in comparison._feed}
         self.shapes = shapes_of(self.inputs)
-        others = (comparison.overlay(kind) for kind in list(ERRORS)[1:])
+        others = (comparison.overlay(kind) for kind in list(ERRORS)[not ranking.has_effects :])
         self.colors = {**self.colors, **{overlay.title: overlay for overlay in others}}
         self.tensors = TensorPanel(linked=True)
         self.inside = [self.ranking, self.tensors]
@@ -44,9 +44,11 @@ class ComparisonPanel(TablePanel):
     def ranked(self) -> RankedList:
         changes = self.result.changes
         same = html.note("The two sides have the same nodes and weights.")
+        columns = {**ERRORS, "effect": EFFECT}
+        shown = ("effect", "local") if self._ranking.has_effects else ("local", "total")
         return RankedList(
-            self.table,
-            [ERRORS[kind]._replace(title=kind.title()) for kind in ("local", "total")],
+            self._ranking.node_table(with_inputs=True),
+            [columns[kind]._replace(title=kind.title()) for kind in shown],
             color=lambda row: RED if row.details["status"] == CAUSE else GREY,
             is_ranked=True,
             pages={"structure": card.changes_table(changes) if changes else same},
@@ -54,7 +56,8 @@ class ComparisonPanel(TablePanel):
         )
 
     def start(self) -> str | None:
-        return self._ranking.worst.place.label or None if self._ranking.worst else None
+        worst = None if self._ranking.vagueness else self._ranking.worst
+        return worst.place.label or None if worst else None
 
     def heading(self) -> html.Html:
         return card.heading(self.result)
@@ -77,8 +80,8 @@ class ComparisonPanel(TablePanel):
 
     def figure(self, choice: Choice) -> str:
         """Unnamed, a local error of 0 would read as a correct value."""
-        local = super().figure(choice)
-        return local and f"local {local}"
+        figure = super().figure(choice)
+        return figure and f"{'effect' if self._ranking.has_effects else 'local'} {figure}"
 
     def show(self, choice: Choice | None) -> None:
         row = self._worst_in(choice) if choice else None
@@ -144,4 +147,5 @@ class ErrorChart(Picker):
 
 def _errors(row: ValueRow) -> str:
     figures = row.figures()
-    return f"local {figures['Local']}, total {figures['Total'] or 'unknown'}"
+    effect = f"effect {figures['Effect']}, " if "Effect" in figures else ""
+    return f"{effect}local {figures['Local']}, total {figures['Total'] or 'unknown'}"
