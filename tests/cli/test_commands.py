@@ -94,6 +94,9 @@ def test_compare_exits_with_1_on_a_difference(run):
     assert status == 1
     assert "shift" in out
     assert json.loads(run("compare example:chain other.onnx --json")[1])["agrees"] is False
+    assert (
+        "The largest effect on the outputs" in run("compare example:chain other.onnx --effects")[1]
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@ import dataclasses
 import multiprocessing
 import os
 import pickle
-import tracemalloc
 import types
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -12,7 +11,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from tests.support.variants import batch, blamed, chain, network, scaled
+from tests.support.variants import batch, blamed, chain, network, peak_bytes, scaled
 from workbench.errors import ExecutionError, InputError
 from workbench.support import parallel, progress
 
@@ -26,15 +25,6 @@ def assert_same_findings(diff, expected):
     # Rows in another batch are rounded otherwise, which shows in the figure nearest to zero.
     tables = (each.table().drop(columns="max_rel_error") for each in (diff, expected))
     pd.testing.assert_frame_equal(*tables, rtol=1e-3)
-
-
-def peak_bytes(action):
-    tracemalloc.start()
-    try:
-        action()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_a_stream_gives_the_figures_of_all_its_rows_together():

@@ -104,3 +104,29 @@ def test_shape_arithmetic_stops_where_data_begins():
         }""")
     found = structure.shape_arithmetic(model.program)
     assert {node.op_type for node in found} == {"Constant", "Shape", "Gather"}
+
+
+def test_a_quantizers_nodes_get_their_layers_back_from_their_weights():
+    graph = wb.Graph()
+    zero = graph.add_initializer("zero", np.uint8(0))
+
+    def levels():
+        return graph.add_initializer(graph.fresh_name("getitem_scale"), np.float32(1)), zero
+
+    def conv(x, module):
+        weight = graph.add_initializer(f"net.{module}.weight_quantized", np.ones((2, 2, 1), "u1"))
+        inputs = [x, *levels(), weight, *levels(), *levels()]
+        return graph.add_node("QLinearConv", inputs).outputs[0]
+
+    def kept(x, *modules):
+        node = graph.add_node("MaxPool", [x], kernel_shape=[1])
+        node.metadata["pkg.torch.onnx.name_scopes"] = repr(["", "net", *modules, "max_pool"])
+        return node.outputs[0]
+
+    x = kept(graph.add_input("x", "uint8", (1, 2, 4)), "net.stem")
+    for block in ("body.blocks.0", "body.blocks.1"):
+        inputs = [conv(x, f"{block}.conv"), *levels(), x, *levels(), *levels()]
+        (x,) = graph.add_node("QLinearAdd", inputs, domain="com.microsoft").outputs
+    graph.add_output(conv(kept(x, "net.head", "net.head.0"), "head.1"))
+    blocks = [f"/net/body/blocks.{index}{part}" for index in (0, 1) for part in ("/conv", "")]
+    assert paths(wb.Model(graph)) == ["/net/stem", *blocks, "/net/head/0", "/net/head/1"]

@@ -1,5 +1,7 @@
 """Small models and their altered copies, for the tests of comparisons."""
 
+import tracemalloc
+
 import numpy as np
 
 import workbench as wb
@@ -52,3 +54,12 @@ def blamed(diff):
 def relative_error(actual, expected):
     expected = np.asarray(expected, np.float64)
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+def peak_bytes(action):
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -82,3 +82,17 @@ def test_the_list_the_chart_and_the_graph_select_in_a_browser(lab):
     output.get_by_role("button", name="Structure").click()
     expect(output.locator(".wb-ranked-list")).to_contain_text("weight changed")
     assert notebook.errors == []
+
+
+def test_effects_rank_the_list_and_paint_the_graph():
+    body = "[faint] f = Mul(x, a) [loud] g = Mul(x, b) y = Add(f, g)"
+    model = chain(body, weights="float a = {0.01}, float b = {0.99}")
+    view = wb.compare(model, scaled(model, a=1.5, b=1.02), effects=True).show()
+    content = view.ranking._content
+    assert content["headings"] == ["Effect", "Local"]
+    assert [line["texts"] for line in content["lists"]["node"]] == [
+        ["1.98%", "2%"],
+        ["0.5%", "50%"],
+    ]
+    assert view.selected == "loud"
+    assert view._selection["answers"]["Error"][0] == "effect 1.98%"

@@ -1,7 +1,9 @@
 """Compare two models, or one model on two engines, value by value.
 
-`alignment` pairs their values. A `trial` runs both `sides` in `lockstep` on one feed and judges
+`alignment` pairs their values, through the `forms` that a quantizer gives them.
+A `trial` runs both `sides` in `lockstep` on one feed and judges
 each pair. The feeds add up in a `tally`, which becomes a `ranking`, a `verdict` and the `result`.
+`ruins` looks in it for ruined `channels`, and `effects` `replay` the reference from each piece on.
 What only an optimized run shows is traced by `optimizer_blame`, which is done by `minimizing`.
 In `exports` the reference is a PyTorch module, or recorded values.
 """

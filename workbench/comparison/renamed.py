@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from workbench.ir import Graph, Node, Value, is_op, stored_tensor
-from workbench.structure.quantization import encodings, float_name, is_quantizer
+from workbench.ir import Graph, Value, is_op
+from workbench.structure.quantization import encodings, float_name, is_integer_twin, is_quantizer
 
 _CLAMPS = "Relu", "Clip"
 
@@ -56,7 +56,7 @@ def _is_left_to_rounding(value: Value, twins: Mapping[Value, Value]) -> bool:
 
 
 def _operands_in_step(value: Value, twin: Value | None) -> Iterator[tuple[Value, Value]]:
-    """Where two nodes of one operator read in the same slot what comes from a quantized weight.
+    """What two nodes of one operator read in the same slot, where a quantized node gives one.
 
     A 4-bit embedding's result has a new name, but the norm after it still reads it.
     """
@@ -64,12 +64,5 @@ def _operands_in_step(value: Value, twin: Value | None) -> Iterator[tuple[Value,
     if not (node and counterpart and node.op_type == counterpart.op_type):
         return
     for read, other in zip(node.inputs, counterpart.inputs, strict=False):
-        if read and other and _weight_width(read.producer) > _weight_width(other.producer) == 1:
+        if read and other and other.producer and is_integer_twin(other.producer):
             yield read, other
-
-
-def _weight_width(node: Node | None) -> int:
-    """The bytes that an element takes in the node's largest weight. 0 if it reads none."""
-    weights = filter(None, map(stored_tensor, node.inputs if node else ()))
-    largest = max(weights, key=lambda tensor: tensor.size, default=None)
-    return largest.dtype.itemsize if largest else 0

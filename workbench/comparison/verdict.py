@@ -98,7 +98,10 @@ def _effect(trial: Trial, ranking: Ranking) -> str:
         return ""
     effect, row = max(known, key=lambda item: item[0])
     size = "breaks them" if effect == math.inf else f"puts them off by {format_error(effect)}"
-    return f"The largest effect on the outputs is that of {_named(row)}, which alone {size}."
+    largest = (
+        "largest known" if any(math.isnan(row.effect or 0) for row in ranking.rows) else "largest"
+    )
+    return f"The {largest} effect on the outputs is that of {_named(row)}, which alone {size}."
 
 
 def _outcome(tally: Tally, rows: Sequence[ValueRow]) -> str:

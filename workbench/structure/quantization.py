@@ -44,6 +44,13 @@ def is_dequantizer(node: Node | None) -> bool:
     return node is not None and node.op_type == DEQUANTIZE
 
 
+def is_integer_twin(node: Node) -> bool:
+    """Whether it is what a quantizer puts in the place of a node that computes."""
+    is_dynamic = is_op(node, "MatMulInteger", "ConvInteger")
+    has_blocks = node.op_type in ("MatMulNBits", "GatherBlockQuantized")
+    return is_dynamic or has_blocks or node.op_type.startswith(("QLinear", "QGemm"))
+
+
 def selected_inputs(node: Node) -> list[Value]:
     """The inputs that its results are copied from, element by element. Most nodes have none."""
     slots = [0] if is_op(node, *_SELECTING) else moved_inputs(node)

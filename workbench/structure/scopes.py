@@ -2,10 +2,12 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterable, Sequence
+import string
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from workbench.ir import Graph, Node, Value, ordering, predecessors
+from workbench.ir import Graph, Node, Value, is_float, ordering, predecessors
+from workbench.structure.quantization import is_dequantizer, is_integer_twin
 
 Scope: TypeAlias = tuple[str, ...]
 
@@ -25,6 +27,7 @@ def find_scopes(graph: Graph, minor: Collection[Node]) -> dict[Node, Scope]:
     for source in (_from_metadata, _from_names, _from_weights):
         scopes = {node: scope for node in order if (scope := source(node)) is not None}
         if _covers_enough(scopes, order):
+            scopes |= _of_integer_twins(order, scopes)
             break
     else:
         scopes = _blocks([node for node in order if node not in minor])
@@ -72,14 +75,51 @@ def _from_names(node: Node) -> Scope | None:
 
 def _from_weights(node: Node) -> Scope | None:
     """'encoder.layer.0.dense.bias' gives encoder, layer.0, dense."""
+    is_quantized = is_integer_twin(node) or is_dequantizer(node)
     for value in node.inputs:
         if value is None or value.tensor is None or len(value.uses) > 1:
             continue
+        if is_quantized and (is_float(value.tensor.dtype) or value.tensor.size == 1):
+            continue  # A scale or a zero point is named after any tensor.
         if "/" in value.name.strip("/"):
             return tuple(filter(None, value.name.split("/")[:-1]))
         if (role := _WEIGHT_ROLE.search(value.name)) and role.start():
-            return tuple(filter(None, re.split(r"\.(?!\d+(?:\.|$))", value.name[: role.start()])))
+            return _split_at_modules(value.name[: role.start()])
     return None
+
+
+def _of_integer_twins(order: Sequence[Node], scopes: dict[Node, Scope]) -> dict[Node, Scope]:
+    """A quantizer's new nodes have lost their metadata, but their weights keep their names."""
+    known = {
+        ".".join(scope[:depth]): scope[:depth]
+        for scope in set(scopes.values())
+        for depth in range(1, len(scope) + 1)
+    }
+    return {
+        node: _respelled(scope, known)
+        for node in order
+        if node not in scopes and is_integer_twin(node) and (scope := _from_weights(node))
+    }
+
+
+def _respelled(scope: Scope, known: dict[str, Scope]) -> Scope:
+    """'classifier.1' is two layers where other nodes show that 'classifier' is one."""
+    name = ".".join(scope)
+    stem = next((s for s in _stems(name) if s in known), None)
+    if stem is None:
+        return scope
+    return (*known[stem], *_split_at_modules(name[len(stem) :]))
+
+
+def _stems(name: str) -> Iterator[str]:
+    while name:
+        yield name
+        name = name.rpartition(".")[0]
+
+
+def _split_at_modules(name: str) -> Scope:
+    """A number stays with the name before it."""
+    return tuple(filter(None, re.split(r"\.(?!\d+(?:\.|$))", name.removeprefix("."))))
 
 
 def _blocks(order: Sequence[Node]) -> dict[Node, Scope]:
@@ -131,7 +171,11 @@ def _join_neighbours(
         else:
             upstream = scopes[order[before[node]]]
             downstream = scopes[order[after[node]]] if node in after else ()
-            scopes[node] = _between(upstream, downstream)
+            skips = (
+                scopes[order[before[other]]] for other in predecessors(node) if other in before
+            )
+            blocks = (_block_after(skip, upstream) for skip in skips)
+            scopes[node] = max([_between(upstream, downstream), *blocks], key=len)
 
 
 def _opens_layer(node: Node, readers: Sequence[Node]) -> bool:
@@ -139,13 +183,22 @@ def _opens_layer(node: Node, readers: Sequence[Node]) -> bool:
     if node.op_type == "DynamicQuantizeLinear":
         return True
     has_weight = any(value.tensor is not None for value in node.operands)
-    return node.op_type == "MatMul" and has_weight and len(readers) == 1
+    return node.op_type in ("MatMul", "QLinearMatMul") and has_weight and len(readers) == 1
 
 
 def _between(upstream: Scope, downstream: Scope) -> Scope:
     """Between two sibling layers, their parent. Otherwise the block that is being finished."""
     depth = len(common_scope(upstream, downstream))
     return upstream[: depth + 1] if len(upstream) > depth + 1 else upstream[:depth]
+
+
+def _block_after(skip: Scope, upstream: Scope) -> Scope:
+    """A residual sum of what 'layers.1' and 'layers.2' gave is the end of 'layers.2'."""
+    depth = len(common_scope(skip, upstream))
+    if depth + 1 >= min(len(skip), len(upstream)):
+        return ()
+    stems = {scope[depth].rstrip(string.digits) for scope in (skip, upstream)}
+    return upstream[: depth + 1] if len(stems) == 1 else ()
 
 
 def _shared(scopes: Iterable[Scope]) -> Scope:
