@@ -64,7 +64,7 @@ class Channels(NamedTuple):
     error_squares: HostArray
     low: HostArray
     high: HostArray
-    count: int  # the elements in one channel
+    elements: int  # in one channel
 
     def merged(self, other: Channels) -> Channels:
         return Channels(
@@ -72,7 +72,7 @@ class Channels(NamedTuple):
             self.error_squares + other.error_squares,
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
-            self.count + other.count,
+            self.elements + other.elements,
         )
 
 
@@ -121,14 +121,14 @@ def find_ruin(cuts: Cuts) -> Ruin | None:
 
 
 def _ruin_in(cut: Cut, channels: Channels) -> Ruin | None:
-    squares, error_squares, low, high, count = channels
+    squares, error_squares, low, high, elements = channels
     with np.errstate(all="ignore"):
         errors = np.where(squares > 0, np.sqrt(error_squares / squares), 0)
     ruined = errors >= RUINED
     if not (ruined.any() and error_squares.sum() <= _HEALTHY**2 * squares.sum()):
         return None
     stands_out = errors[~ruined].max() * _GAP <= errors[ruined].min()
-    if not (cut.starts or (stands_out and count >= _FEWEST_ELEMENTS)):
+    if not (cut.starts or (stands_out and elements >= _FEWEST_ELEMENTS)):
         return None
     widths = np.diff([*cut.starts, cut.size]) if cut.starts else 1
     return Ruin(

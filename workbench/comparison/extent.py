@@ -15,9 +15,12 @@ _SPARSE, _LARGE = 0.25, 0.1  # shares of the nodes: those that align, and those 
 def vague_piece(alignment: Alignment, compared: Sequence[Pair], pair: Pair) -> int:
     """The number of the reference's nodes in the pair's piece if they are too many, and else 0.
 
-    What the other model has fused into a node or two is one place, however many it replaces.
+    What the other model has fused into a node or two is one place, however many it replaces. So
+    is what lies between the values of a PyTorch module, against which a model aligns with itself.
     """
     program = alignment.program
+    if program is alignment.other and not all(each.is_output for each in compared):
+        return 0
     own = _piece(program, pair.value, {each.value for each in compared})
     forms = {form.value for each in compared for form in each.forms}
     size = min(own, _piece(alignment.other, pair.forms[0].value, forms))

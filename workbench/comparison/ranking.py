@@ -62,7 +62,9 @@ class Ranking:
         if self.first_node and not self.first_node.record.by_optimizer:
             leader = next(row for row in self.rows if not row.pair.is_rounded_input)
             self.worst = leader if _has_error(leader) else self.first_node
-        compared = [row.pair for row in self.in_order]
+        compared = [
+            p for p in alignment.pairs if p.index in tally.records or p.index in tally.dropped
+        ]
         blamed = [row.pair for row in (self.first_node, self.worst) if row]
         self.vagueness = max((vague_piece(alignment, compared, pair) for pair in blamed), default=0)
         """How many nodes the blame would have to cover, if they are too many to name one."""

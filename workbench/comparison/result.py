@@ -143,7 +143,7 @@ class Comparison(Result, Linked):
             return Tensors(*shown)
         return self._trial.tensors(self._feed, row.pair, self._tally.dropped)
 
-    def overlay(self, error: str | None = None) -> Overlay:  # type: ignore[override]
+    def overlay(self, error: str | None = None) -> Overlay:
         """The "local", "inherited" or "total" error of each node, for `model.show(color=...)`.
 
         After `effects=True` there is also "effect", which is then the default.
