@@ -30,6 +30,8 @@ FLOAT_CASES = [
     case("Mul", normal((40000, 1)), normal((1, 3), 1), name="outer"),
     case("Div", x, f32(3), name="by a scalar"),
     *[case(name, x) for name in ("Erf", "Relu", "Sigmoid", "HardSwish", "Gelu")],
+    *[case(name, x) for name in ("Tanh", "Neg", "Reciprocal")],
+    case("Sqrt", np.abs(x)),
     case("Gelu", x, approximate="tanh", name="tanh"),
     case("Swish", x, alpha=1.5, opset=24),
     case("LeakyRelu", x, alpha=-2.0),
@@ -133,6 +135,7 @@ bytes_, signed = integers((2, 40, 700), np.uint8), integers((700, 53), np.int8, 
 every_half = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
 every_half[np.isnan(every_half)] = np.nan  # Comparing a signalling NaN would warn.
 EXACT_CASES = [
+    case("IsNaN", poisoned(x)),
     case("Where", x > 0, poisoned(x), f32(-np.inf)),
     case("Cast", poisoned(x) * 1e4, to=10, name="to float16"),
     case("Cast", every_half, to=1, name="every float16"),

@@ -1,14 +1,31 @@
 """What the runtime needs from a place where kernels run."""
 
+import enum
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.ir import DType
 from workbench.ops.machinery import Array, Kernel, Namespace, Operator
+
+
+class Role(enum.Enum):
+    """The part that a node can have in a fused kernel."""
+
+    PRODUCT = enum.auto()  # It comes first, and the others finish each tile of its result.
+    ELEMENTS = enum.auto()
+    ROWS = enum.auto()  # It reads whole rows.
+
+
+class Member(NamedTuple):
+    """A node of a fused kernel. Values are numbered: the kernel's inputs, then each result."""
+
+    kernel: Kernel
+    reads: tuple[int | None, ...]
+    settings: tuple[tuple[str, Any], ...]
 
 
 class Backend:
@@ -32,6 +49,17 @@ class Backend:
     def kernel(self, operator: Operator) -> Kernel:
         """The function to call for an operator, with the signature of its portable kernel."""
         return operator.kernel
+
+    def fusion_role(self, operator: Operator) -> Role | None:
+        """None if its nodes always run alone."""
+        return None
+
+    def fuse(self, members: tuple[Member, ...], constant: Sequence[bool]) -> Callable[..., Any]:
+        """A function of the inputs, of which some are `constant`, for nodes that have roles.
+
+        It gives a tuple of the last one's result, to the bit, or None if they must run apart.
+        """
+        return lambda *inputs: None
 
     # Moving data. `upload` and `download` take any run-time value, sequences included.
 

@@ -3,19 +3,20 @@
 import functools
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from workbench import runtime
 from workbench.backends import Backend
-from workbench.ir import Node, Program, arrays_in, buffer_of
+from workbench.ir import Program, arrays_in, buffer_of
 from workbench.ir.dtypes import dtype_name
 from workbench.profiling.recording import INTERRUPTED, MOST_RUNS, Event, Recording, Unit
 from workbench.runtime import Execution, Step
 from workbench.runtime.handover import hand_over
 from workbench.runtime.inputs import Inputs
+from workbench.runtime.plan import Shortcut
 from workbench.timing import Sampler, Task, turns
 
 _MOST_EVENTS = 200_000
@@ -64,7 +65,7 @@ class _Watcher:
     def __init__(self, start: Callable[[], Execution], backend: Backend) -> None:
         self._start, self._backend = start, backend
         self._runs: deque[list[_Mark]] = deque()
-        self._units: dict[Node | str, Unit] = {
+        self._units: dict[Hashable, Unit] = {
             name: Unit(name, "Transfer", (), backend.name) for name in (_UPLOAD, _DOWNLOAD)
         }
 
@@ -103,10 +104,12 @@ class _Watcher:
             start += seconds
 
     def _unit(self, step: Step) -> Unit:
-        node = step.node
-        if node not in self._units:
-            self._units[node] = Unit(step.label, node.op_type, (node,), step.runs_on)
-        return self._units[node]
+        """The calls of a function may have a plan each, but they share its nodes."""
+        nodes = tuple(s.node for s in step.members) if isinstance(step, Shortcut) else (step.node,)
+        if nodes not in self._units:
+            op = "+".join(dict.fromkeys(node.op_type for node in nodes))
+            self._units[nodes] = Unit(step.label, op, nodes, step.runs_on)
+        return self._units[nodes]
 
     def _survey_step(
         self, step: Step, inputs: Sequence[Any], outputs: Sequence[Any] | None

@@ -15,7 +15,7 @@ from workbench.ir import Node, Value, describe
 from workbench.ir.labels import node_key
 from workbench.runtime.inputs import checked_seed
 from workbench.runtime.inputs.feeds import size_conflict
-from workbench.runtime.plan import Constants, Enter, Plan, Step
+from workbench.runtime.plan import Constants, Enter, Plan, Shortcut, Step
 
 Observer: TypeAlias = Callable[[Step, Sequence[Any], Sequence[Any] | None], None]
 """Called after each step with its inputs and outputs, before anything is freed.
@@ -133,10 +133,13 @@ class Execution:
         """Run kernels up to `stop`, the next control node or the end of the frame."""
         steps, values, array_type = frame.plan.steps, frame.values, self.backend.array_type
         read = values.__getitem__
-        for index in range(frame.position, min(len(steps), frame.position + stop - self.position)):
+        end = min(len(steps), frame.position + stop - self.position)
+        while (index := frame.position) < end:
             step = steps[index]
             if step.call is None:
                 return
+            if step.shortcut is not None and self._take(step.shortcut, frame, end, observe):
+                continue
             inputs = list(map(read, step.inputs))
             try:
                 if step.random:
@@ -158,6 +161,26 @@ class Execution:
             for value in step.frees:
                 del values[value]
             result = outputs = inputs = ()  # type: ignore[assignment]  # Let go of freed arrays.
+
+    def _take(self, shortcut: Shortcut, frame: Frame, end: int, observe: Observer | None) -> bool:
+        values, count = frame.values, len(shortcut.members)
+        if frame.position + count > end or shortcut.call is None:
+            return False
+        inputs = list(map(values.__getitem__, shortcut.inputs))
+        try:
+            outputs = shortcut.call(*inputs)
+        except Exception:  # The step that is at fault will say what is wrong.
+            return False
+        if outputs is None:
+            return False
+        values.update(zip(shortcut.outputs, outputs, strict=True))
+        if observe is not None:
+            observe(shortcut, inputs, outputs)
+        frame.position += count
+        self.position += count
+        for value in shortcut.frees:
+            del values[value]
+        return True
 
     def _decide(self, observe: Observer | None) -> None:
         """Let a control node enter its next frame, or give its outputs."""

@@ -25,7 +25,39 @@ class Step:
     runs_on: str = "numpy"  # a backend's name; 'onnxruntime' marks a foreign operator
     random: bool = False
     frees: tuple[Value, ...] = ()  # the values that no later step reads
-    folded_before: int = 0  # how many of the earlier nodes are no steps
+    folded_before: int = 0  # its index in the debugger's plan, less its index in this one
+    shortcut: Shortcut | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Shortcut(Step):
+    """One call in place of consecutive steps. If it gives None or fails, they run one by one."""
+
+    members: Sequence[Step] = ()
+
+    @classmethod
+    def over(
+        cls, members: Sequence[Step], inputs: Sequence[Value], call: Callable[..., Any]
+    ) -> Shortcut:
+        """`call` gives what `outliving(members)` lists."""
+        first, made = members[0], {value for step in members for value in step.outputs}
+        frees = tuple(value for step in members for value in step.frees if value not in made)
+        return cls(
+            first.node,
+            first.label,
+            tuple(inputs),
+            outliving(members),
+            call,
+            runs_on=first.runs_on,
+            frees=frees,
+            members=members,
+        )
+
+
+def outliving(steps: Sequence[Step]) -> tuple[Value, ...]:
+    """The results that are still needed after the last of these steps."""
+    freed = {value for step in steps for value in step.frees}
+    return tuple(value for step in steps for value in step.node.results if value not in freed)
 
 
 class Constants(dict[Value | None, Any]):
@@ -69,6 +101,10 @@ class Plan:
                     plans += [body for body in step.control.plans if body not in seen]
                     seen.update(step.control.plans)
         return plans
+
+    def is_fixed(self, value: Value | None) -> bool:
+        """Whether it is absent, a weight or folded, and so the same in every run."""
+        return value is None or value.is_constant or value in self.constants
 
     def attributes(self, node: Node) -> dict[str, Any]:
         """Those of one of its nodes, with references to the call's resolved."""

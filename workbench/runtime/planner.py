@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,15 @@ from workbench.ir.schemas import opset_of
 from workbench.ir.validation import find_faults, summarize
 from workbench.ops import registry
 from workbench.ops.machinery.binding import Binding, unhandled
-from workbench.runtime import delegates, legacy, placement, precomputing, shape_cache
+from workbench.runtime import (
+    delegates,
+    fusion,
+    grouping,
+    legacy,
+    placement,
+    precomputing,
+    shape_cache,
+)
 from workbench.runtime.control import CONTROL_FLOW, Call, control_for
 from workbench.runtime.execution import Execution
 from workbench.runtime.inputs import Inputs, check_feeds
@@ -45,7 +53,8 @@ def build_plan(
 ) -> Plan:
     """The plan that computes the named values, or else runs every node. It is cached.
 
-    With `fold`, nodes that read only constants run now, and are no steps of the plan.
+    With `fold`, nodes that read only constants run now, and are no steps of the plan. Runs of
+    other steps get shortcuts, which give the same bits.
     """
     device = get_backend(backend)
     names = None if outputs is None else tuple(outputs)
@@ -104,6 +113,8 @@ class Planner:
     def __init__(self, program: Program, backend: Backend, fold: bool = False) -> None:
         self.program, self.backend = program, backend
         self._precomputer = precomputing.Precomputer(backend, enabled=fold)
+        self._takes_shortcuts = fold
+        self._memory = shape_cache.SharedMemory()
         self._unsupported: dict[str, list[Node]] = defaultdict(list)
         self._function_plans: dict[Hashable, Plan] = {}
         self._callers: list[Function] = []
@@ -163,9 +174,26 @@ class Planner:
                 _fall_back(step, delegates.ForeignNode(step.node, attributes, opsets, self.backend))
         if not self._unsupported:
             self._precomputer.fold(plan, constant)
-            shape_cache.remember_shape_arithmetic(plan, bindings)
-        _schedule_frees(plan)
+            self._schedule(plan, bindings, constant)
         return plan
+
+    def _schedule(
+        self, plan: Plan, bindings: Mapping[Step, Binding], constant: Collection[Step]
+    ) -> None:
+        """Settle the order of the steps, what each one frees, and the shortcuts over them."""
+        shapes = shape_cache.remember_shape_arithmetic(plan, bindings)
+        groups, roles = [], {}
+        if self._takes_shortcuts:
+            roles = fusion.roles_in(plan, bindings, excluded={*shapes, *constant})
+            host = self.backend.host.name
+            on_host = {step for step in shapes if step.runs_on == host and step not in constant}
+            groups = grouping.regroup(plan, on_host, roles)
+        _schedule_frees(plan)
+        for group in groups:
+            if group[0] in roles:
+                fusion.add_shortcuts(plan, group, bindings, roles[group[0]])
+            else:
+                self._memory.add_shortcut(plan, group, bindings)
 
     def _resolve(
         self, step: Step, opsets: Mapping[str, int], arguments: Mapping[str, Any]

@@ -58,7 +58,7 @@ class Precomputer:
                 del plan.constants[value]
 
     def _fold_step(self, plan: Plan, step: Step, call: Callable[..., Any]) -> bool:
-        if not all(v is None or v.is_constant or v in plan.constants for v in step.inputs):
+        if not all(map(plan.is_fixed, step.inputs)):
             return False
         inputs = [plan.constants[value] for value in step.inputs]
         try:

@@ -1,12 +1,13 @@
 """The CPU backend: NumPy for small nodes, and compiled loops for large ones."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy as np
 
-from workbench.backends.base import Backend
-from workbench.backends.numpy import dispatch, thresholds
+from workbench.backends.base import Backend, Member, Role
+from workbench.backends.numpy import dispatch, fusion, thresholds
 from workbench.backends.numpy.loops import LoopUnavailable
 from workbench.ops import contraction, unary
 from workbench.ops.machinery import Array, Kernel, Namespace, Operator
@@ -46,6 +47,13 @@ class NumpyBackend(Backend):
         if not operator.custom and operator.kernel in thresholds.TESTS:
             return dispatch.fast_when_large(operator.kernel)
         return operator.kernel
+
+    def fusion_role(self, operator: Operator) -> Role | None:
+        is_ours = not operator.custom and type(self).kernel is NumpyBackend.kernel
+        return fusion.ROLES.get(operator.kernel) if is_ours else None
+
+    def fuse(self, members: tuple[Member, ...], constant: Sequence[bool]) -> Callable[..., Any]:
+        return fusion.fused_when_large(self.xp, members, constant)
 
     def running(self, *, defer_errors: bool = False) -> AbstractContextManager[Any]:
         dispatch.follow_thread_limit()

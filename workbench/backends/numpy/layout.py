@@ -16,15 +16,17 @@ INT32: DType = np.dtype(np.int32)
 
 
 class Layout(NamedTuple):
-    """An array without its data. A plan that is made from it cannot depend on the values."""
+    """An array without its data. A plan that is made from it cannot depend on a run's values."""
 
     shape: Shape
     strides: Shape
     dtype: DType
+    constant: str | None = None  # a weight's only number, as text, in which -0.0 is not 0.0
 
     @classmethod
-    def of(cls, x: HostArray) -> Self:
-        return cls(x.shape, x.strides, x.dtype)
+    def of(cls, x: HostArray, is_constant: bool = False) -> Self:
+        constant = repr(x.item()) if is_constant and x.size == 1 else None
+        return cls(x.shape, x.strides, x.dtype, constant)
 
     @classmethod
     def dense(cls, shape: Sequence[int], dtype: DType = FLOAT32) -> Self:
@@ -43,6 +45,12 @@ class Layout(NamedTuple):
     @property
     def is_dense(self) -> bool:
         return self.steps() == self.dense(self.shape, self.dtype).steps()
+
+    @property
+    def is_in_c_order(self) -> bool:
+        """Unlike a dense array, it may have gaps."""
+        strides = [step for size, step in zip(self.shape, self.strides, strict=True) if size > 1]
+        return all(strides) and strides == sorted(map(abs, strides), reverse=True)
 
     def transposed(self) -> "Layout":
         return Layout(self.shape[::-1], self.strides[::-1], self.dtype)

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.ops import (
     activations,
     binary,
+    casting,
     contraction,
     convolution,
     detection,
@@ -94,18 +95,30 @@ def _has_many_boxes(boxes: Array, scores: Array) -> bool:
     return bool(scores.size >= 64)
 
 
+FORMULAS = (
+    activations.clip,
+    activations.hard_sigmoid,
+    activations.hard_swish,
+    activations.leaky_relu,
+    activations.prelu,
+    activations.relu,
+    activations.sigmoid,
+    activations.swish,
+    binary.power,
+    quantization.dequantize_linear,
+    quantization.quantize_linear,
+    unary.is_nan,
+    unary.negative,
+    unary.reciprocal,
+    unary.sqrt,
+    unary.tanh,
+)
+"""Functions of each element of their first input."""
+
 TESTS: dict[Kernel, Test] = {
     **dict.fromkeys(
         [
-            activations.clip,
-            activations.hard_sigmoid,
-            activations.hard_swish,
-            activations.leaky_relu,
-            activations.prelu,
-            activations.relu,
-            activations.sigmoid,
-            activations.swish,
-            binary.power,
+            *FORMULAS,
             normalization.batch_normalization,
             normalization.group_normalization,
             normalization.instance_normalization,
@@ -114,9 +127,7 @@ TESTS: dict[Kernel, Test] = {
             pooling.average_pool,
             pooling.global_average_pool,
             pooling.max_pool,
-            quantization.dequantize_linear,
             quantization.dynamic_quantize_linear,
-            quantization.quantize_linear,
             reductions.reduce_mean,
             reductions.reduce_sum,
             softmax.flattened_softmax,
@@ -132,6 +143,7 @@ TESTS: dict[Kernel, Test] = {
     **dict.fromkeys([recurrent.rnn, recurrent.gru, recurrent.lstm], _recurrence_is_long),
     vision.grid_sample: _has_many_points,
     detection.non_max_suppression: _has_many_boxes,
+    casting.cast: lambda x: conversion_is_large(x, np.float32),
     binary.where: _any_is_large,
     contraction.matmul: _product_is_large,
     quantized_layers.matmul_integer: _product_is_large,

@@ -1,21 +1,23 @@
 """Arithmetic and activations, each in one pass on all threads."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from workbench.backends.numpy.kernels.table import are_floats, number, plans
+from workbench.backends.numpy.kernels.table import are_floats, by_value, number, plans
 from workbench.backends.numpy.layout import FLOAT32, INT32, Layout
 from workbench.backends.numpy.loops import formulas, maps
 from workbench.backends.numpy.loops.launch import ZERO, Call
 from workbench.backends.numpy.loops.processor import FLOATS
 from workbench.ir import DType
-from workbench.ops import activations, binary, unary
+from workbench.ir.dtypes import dtype_from_code
+from workbench.ops import activations, binary, casting, unary
 from workbench.ops.machinery import Array, Kernel, Namespace
 from workbench.ops.routines import finite_range
 
 _GELUS = {"none": formulas.gelu, "tanh": formulas.gelu_by_tanh}
-_POWERS = {2: formulas.square, 3: formulas.cube}
+_POWERS: dict[float, maps.Formula] = {2: formulas.square, 3: formulas.cube}
 
 
 def _by_formula(formula: maps.Formula, *attributes: str) -> Kernel:
@@ -34,6 +36,10 @@ plans(binary.add)(_by_formula(formulas.add))
 plans(binary.subtract)(_by_formula(formulas.subtract))
 plans(binary.multiply)(_by_formula(formulas.multiply))
 plans(binary.divide)(_by_formula(formulas.divide))
+plans(unary.negative)(_by_formula(formulas.negative))
+plans(unary.reciprocal)(_by_formula(formulas.reciprocal))
+plans(unary.sqrt)(_by_formula(formulas.sqrt))
+plans(unary.tanh)(_by_formula(formulas.tanh))
 plans(unary.erf)(_by_formula(formulas.erf))
 plans(activations.sigmoid)(_by_formula(formulas.sigmoid))
 plans(activations.swish)(_by_formula(formulas.swish, "alpha"))
@@ -60,13 +66,12 @@ def clip(xp: Namespace, x: Layout, *bounds: Layout | None) -> Call | None:
     if not are_floats(x, *bounds) or any(bound and bound.size != 1 for bound in bounds):
         return None
     lowest, highest = finite_range(x.dtype)
-    call = maps.plan(formulas.clip, x.dtype, x, Layout.of(ZERO), Layout.of(ZERO))
 
-    def run(x: Array, low: Array = None, high: Array = None) -> Array:
-        low, high = lowest if low is None else low.item(), highest if high is None else high.item()
-        return call(x, number(low), number(high)) if call and low <= high else None
+    def planner(low: float | None = None, high: float | None = None) -> Call | None:
+        limits = number(lowest if low is None else low), number(highest if high is None else high)
+        return maps.plan(formulas.clip, x.dtype, x, *limits) if limits[0] <= limits[1] else None
 
-    return run
+    return by_value(planner, *bounds)
 
 
 @plans(activations.gelu)
@@ -81,11 +86,10 @@ def power(xp: Namespace, x: Layout, exponent: Layout) -> Call | None:
     if not are_floats(x) or exponent.size != 1 or exponent.ndim > x.ndim:
         return None
 
-    def run(x: Array, exponent: Array) -> Array:
-        formula = _POWERS.get(exponent.item())
-        return maps.apply(formula, x.dtype, x) if formula else None
+    def planner(count: float) -> Call | None:
+        return maps.plan(_POWERS[count], x.dtype, x) if count in _POWERS else None
 
-    return run
+    return by_value(planner, exponent)
 
 
 @plans(binary.where)
@@ -95,8 +99,22 @@ def where(xp: Namespace, condition: Layout, x: Layout, y: Layout) -> Call | None
     return maps.plan(formulas.where, x.dtype, condition, x, y)
 
 
+@plans(unary.is_nan)
+def is_nan(xp: Namespace, x: Layout) -> Call | None:
+    return maps.plan(formulas.is_nan, np.dtype(np.bool_), x) if are_floats(x) else None
+
+
+@plans(casting.cast)
+def cast(xp: Namespace, x: Layout, *, to: int, **unused: Any) -> Call | None:
+    dtype = dtype_from_code(to)
+    return maps.plan(formulas.identity, dtype, x) if _converts(x.dtype, dtype) else None
+
+
 def convert(x: Array, dtype: DType) -> Array:
     """`x.astype(dtype)` where NumPy is slow at it, and otherwise None."""
-    widens = dtype == FLOAT32 and (x.dtype in FLOATS or x.dtype == INT32)
-    narrows = x.dtype == FLOAT32 and dtype in FLOATS
-    return maps.apply(formulas.identity, dtype, x) if widens or narrows else None
+    return maps.apply(formulas.identity, dtype, x) if _converts(x.dtype, dtype) else None
+
+
+def _converts(source: DType, target: DType) -> bool:
+    widens = target == FLOAT32 and (source in FLOATS or source == INT32)
+    return bool(widens or (source == FLOAT32 and target in FLOATS))

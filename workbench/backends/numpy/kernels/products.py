@@ -4,7 +4,7 @@ from workbench.backends.numpy.kernels.pieces import plan_deep_product
 from workbench.backends.numpy.kernels.table import BYTES, are_floats, plans
 from workbench.backends.numpy.layout import FLOAT32, INT32, Layout, dense
 from workbench.backends.numpy.loops import formulas, maps, matmul
-from workbench.backends.numpy.loops.launch import ZERO, Call
+from workbench.backends.numpy.loops.launch import ZERO, Call, Launch
 from workbench.backends.numpy.loops.processor import MULTIPLIES_FAST
 from workbench.ops import contraction, quantized_layers
 from workbench.ops.machinery import Array, Namespace
@@ -51,7 +51,9 @@ def gemm(
     if c is not None and (beta != 1 or not _is_by_column(c, b)):
         return None
     call = multiply(xp, a, b, c)
-    return (lambda a, b, *c: call(a, b.T, *c)) if call and trans_b else call
+    if call is None or not trans_b or isinstance(call, Launch):  # A launch reads only addresses.
+        return call
+    return lambda a, b, *c: call(a, b.T, *c)
 
 
 @plans(quantized_layers.matmul_integer)

@@ -18,8 +18,18 @@ _QUANTIZERS = {UINT8: formulas.quantize_to_uint8, INT8: formulas.quantize_to_int
 
 
 def _with_parameters(
-    xp: Namespace, formula: maps.Formula, dtype: DType, axis: int, block_size: int
-) -> Call:
+    xp: Namespace,
+    formula: maps.Formula,
+    dtype: DType,
+    layouts: tuple[Layout, Layout, Layout | None],
+    axis: int,
+    block_size: int,
+) -> Call | None:
+    x, *parameters = layouts
+    if all(item is None or (item.constant and item.ndim <= min(1, x.ndim)) for item in parameters):
+        numbers = [number(float((item and item.constant) or 0)) for item in parameters]
+        return maps.plan(formula, dtype, x, *numbers)
+
     def run(x: Array, scale: Array, zero_point: Array = None) -> Array:
         parameters = scale, ZERO if zero_point is None else number(zero_point)
         return maps.apply(
@@ -45,7 +55,7 @@ def quantize_linear(
     dtype = zero_point.dtype if zero_point else UINT8
     if dtype not in BYTES or not x.dtype == scale.dtype == FLOAT32 or output_dtype or precision:
         return None
-    return _with_parameters(xp, _QUANTIZERS[dtype], dtype, axis, block_size)
+    return _with_parameters(xp, _QUANTIZERS[dtype], dtype, (x, scale, zero_point), axis, block_size)
 
 
 @plans(quantization.dequantize_linear)
@@ -61,7 +71,9 @@ def dequantize_linear(
 ) -> Call | None:
     if x.dtype not in BYTES or scale.dtype != FLOAT32 or output_dtype:
         return None
-    return _with_parameters(xp, formulas.dequantize, FLOAT32, axis, block_size)
+    return _with_parameters(
+        xp, formulas.dequantize, FLOAT32, (x, scale, zero_point), axis, block_size
+    )
 
 
 @plans(quantization.dynamic_quantize_linear)

@@ -50,6 +50,23 @@ def number(value: Any) -> HostArray:
     return np.array(value, FLOAT32)
 
 
+def by_value(planner: Callable[..., Call | None], *numbers: Layout | None) -> Call | None:
+    """For a plan that depends on the single numbers after the first operand, which it takes in."""
+
+    @functools.lru_cache(maxsize=8)
+    def planned(*texts: str | None) -> Call | None:
+        return planner(*[None if text is None else float(text) for text in texts])
+
+    def run(x: Array, *given: Array) -> Array:
+        call = planned(
+            *[None if item is None else Layout.of(item, True).constant for item in given]
+        )
+        return call and call(x)
+
+    are_known = all(x is None or x.constant for x in numbers)
+    return planned(*[x and x.constant for x in numbers]) if are_known else run
+
+
 def on_dense(call: Call, *layouts: Layout | None) -> Call:
     """Adapt a call that needs its operands in C order."""
     if all(x is None or x.is_dense for x in layouts):

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from workbench.backends.numpy.layout import FLOAT32, Layout, Shape
+from workbench.backends.numpy.loops.chains import NO_CHAIN, finish_tile
 from workbench.backends.numpy.loops.compiler import inline
 from workbench.backends.numpy.loops.formulas import at_least
 from workbench.backends.numpy.loops.launch import (
@@ -58,12 +59,13 @@ class Convolution(NamedTuple):
     w: Pointer
     bias: Pointer
     geometry: Indices
+    chain: Indices
     groups: int
     channels: int  # in a group
     features: int  # in a group
     taps: int
     pixels: int
-    windows: int
+    columns: int  # the windows of an image
     task_rows: int
     task_columns: int
     multiply_block: int
@@ -75,11 +77,12 @@ class Channelwise(NamedTuple):
     w: Pointer
     initial: Pointer  # for each channel
     geometry: Indices
+    chain: Indices
     planes: int
     channels: int
     taps: int
     pixels: int
-    windows: int
+    columns: int  # the windows of an image
     task_planes: int
 
 
@@ -95,12 +98,13 @@ def plan_convolution(
         w=Layout.dense(w),
         bias=Layout.dense(w[:1]) if has_bias else np.zeros(w[0], FLOAT32),
         geometry=geometry_of(windows),
+        chain=NO_CHAIN,
         groups=groups,
         channels=w[1],
         features=features,
         taps=windows.taps,
         pixels=math.prod(windows.image),
-        windows=count,
+        columns=count,
         task_rows=height,
         task_columns=width,
         multiply_block=block_multiplier(dtype),
@@ -111,12 +115,12 @@ def plan_convolution(
 @loop(Convolution, "y: float32", "y: int32", when=MULTIPLIES_FAST)
 def _convolve(jobs: Pointer, task: int, packed: Pointer) -> None:
     job = jobs[0]
-    image, top, left = locate_task(task, job.features, job.windows, job.task_rows, job.task_columns)
+    image, top, left = locate_task(task, job.features, job.columns, job.task_rows, job.task_columns)
     rows = min(job.task_rows, job.features - top)
-    columns = min(job.task_columns, job.windows - left)
+    columns = min(job.task_columns, job.columns - left)
     block = locate_block(packed, job.geometry, job.taps, left, columns)
     feature, whole_depth = image % job.groups * job.features + top, job.channels * job.taps
-    y = Strided(job.y + ((image * job.features + top) * job.windows + left), job.windows)
+    y = Strided(job.y + ((image * job.features + top) * job.columns + left), job.columns)
     x = job.x + image * job.channels * job.pixels
     channel, tap = x, 0
     for k in range(0, whole_depth, BLOCK_DEPTH):
@@ -138,6 +142,7 @@ def _convolve(jobs: Pointer, task: int, packed: Pointer) -> None:
             in_bytes(following + block.origins[0], job.pixels),
             min(job.channels, ceil_divide(BLOCK_DEPTH, job.taps)),
         )
+    finish_tile(jobs, (image * job.features + top, rows), (left, columns), packed)
 
 
 @inline
@@ -196,11 +201,12 @@ def _plan_channelwise(
         w=w,
         initial=initial,
         geometry=geometry_of(windows),
+        chain=NO_CHAIN,
         planes=planes,
         channels=x[1],
         taps=windows.taps,
         pixels=math.prod(windows.image),
-        windows=count,
+        columns=count,
         task_planes=task_planes,
     )
     tasks = ceil_divide(planes, task_planes) * ceil_divide(count, BLOCK_COLUMNS)
@@ -210,11 +216,12 @@ def _plan_channelwise(
 def _loop_for(combine: Combine) -> Loop:
     def combine_taps(jobs: Pointer, task: int, scratch: Pointer) -> None:
         job = jobs[0]
-        _, top, left = locate_task(task, job.planes, job.windows, job.task_planes, BLOCK_COLUMNS)
-        columns = min(BLOCK_COLUMNS, job.windows - left)
+        _, top, left = locate_task(task, job.planes, job.columns, job.task_planes, BLOCK_COLUMNS)
+        columns = min(BLOCK_COLUMNS, job.columns - left)
         block = locate_block(scratch, job.geometry, job.taps, left, columns)
-        for plane in range(top, min(job.planes, top + job.task_planes)):
-            x, y = job.x + plane * job.pixels, job.y + (plane * job.windows + left)
+        planes = min(job.task_planes, job.planes - top)
+        for plane in range(top, top + planes):
+            x, y = job.x + plane * job.pixels, job.y + (plane * job.columns + left)
             channel = plane % job.channels
             for vector in range(ceil_divide(columns, LANES)):
                 total = load_one(job.initial + channel)
@@ -222,6 +229,7 @@ def _loop_for(combine: Combine) -> Loop:
                     pixels, lanes = read_tap(block, x, tap, vector)
                     total = combine(total, pixels, lanes, job.w + (channel * job.taps + tap))
                 store(y + vector * LANES, total, first_lanes(columns - vector * LANES))
+        finish_tile(jobs, (top, planes), (left, columns), scratch)
 
     return Loop(combine_taps, combine.__name__).declare(Channelwise)
 

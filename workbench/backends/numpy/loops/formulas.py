@@ -13,6 +13,7 @@ from workbench.backends.numpy.loops.simd import (
     polynomial,
     power_of_two,
     select,
+    square_root,
     with_sign,
 )
 
@@ -64,7 +65,7 @@ def exp_of_negative(x: Vector) -> Vector:
 # The formulas of operators. Each takes three operands, and ignores those that it has no use for.
 
 
-@maps.declare("a: float16", "y: float16", "a: int32")
+@maps.declare("a: T", "y: T", "a: int32")
 def identity(x: Vector, _: Vector, __: Vector) -> Vector:
     return x
 
@@ -97,6 +98,26 @@ def scale_and_shift(x: Vector, scale: Vector, shift: Vector) -> Vector:
 @maps.declare("a: B")
 def dequantize(x: Vector, scale: Vector, zero_point: Vector) -> Vector:
     return (x - zero_point) * scale
+
+
+@maps.declare("y a: T")
+def negative(x: Vector, _: Vector, __: Vector) -> Vector:
+    return x * -1
+
+
+@maps.declare("y a: T")
+def reciprocal(x: Vector, _: Vector, __: Vector) -> Vector:
+    return 1 / x
+
+
+@maps.declare("y a: T")
+def sqrt(x: Vector, _: Vector, __: Vector) -> Vector:
+    return square_root(x)
+
+
+@maps.declare("y: bool, a: T")
+def is_nan(x: Vector, _: Vector, __: Vector) -> Vector:
+    return select(x != x, 1, 0)
 
 
 @maps.declare("y a: T")
@@ -141,7 +162,7 @@ def sigmoid(x: Vector, _: Vector, __: Vector) -> Vector:
     return select(x < 0, decay, 1) / (1 + decay)
 
 
-@inline
+@maps.declare("y a: T")
 def tanh(x: Vector, _: Vector, __: Vector) -> Vector:
     size = with_sign(x, 1)
     decay = exp_of_negative(-2 * size)

@@ -9,6 +9,7 @@ import functools
 import itertools
 import struct
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -65,8 +66,13 @@ class Loop:
                 self._routine(job_type, dtypes).declare(when=when, subject=subject or self)
         return self
 
-    def plan(self, job: tuple[Any, ...], tasks: int) -> Call:
-        """`job` has the layouts of the result and of each operand, then arrays, then numbers."""
+    def plan(
+        self, job: tuple[Any, ...], tasks: int, extra: int = 0, dtype: DType | None = None
+    ) -> "Launch":
+        """`job` has the layouts of the result and of each operand, then arrays, then numbers.
+
+        A job with a chain takes `extra` operands after its own, and its result may have a `dtype`.
+        """
         result, *operands = [field for field in job if isinstance(field, Layout)]
         tables = [field for field in job if isinstance(field, np.ndarray)]
         dtypes = tuple(_name(field.dtype) for field in job[: 1 + len(operands) + len(tables)])
@@ -74,8 +80,9 @@ class Loop:
         packing = "P" * len(tables) + "".join("d" if kind is float else "q" for kind in kinds)
         fields = struct.pack(packing, *[table.ctypes.data for table in tables], *job[len(dtypes) :])
         address = self._routine(type(job), dtypes).address
-        request = TEAM.request(address, tasks, len(operands), fields)
-        return _Launch(request, result.shape, result.dtype, tables).run
+        request = TEAM.request(address, tasks, len(operands), fields, extra)
+        dtype = result.dtype if dtype is None else dtype
+        return Launch(self, job, tasks, address, len(operands), request, result.shape, dtype)
 
     def _routine(self, job_type: type, dtypes: tuple[str, ...]) -> Routine:
         if dtypes not in self._routines:
@@ -109,14 +116,20 @@ def _dtypes_of(job_type: type, use: str) -> Iterator[tuple[str, ...]]:
         yield tuple(meanings.get(dtype, dtype) for dtype in dtypes.values())
 
 
-class _Launch:
-    __slots__ = ("dtype", "request", "shape", "tables")
+@dataclass(frozen=True, slots=True, eq=False)
+class Launch:
+    """A call that is one job and nothing else."""
 
-    def __init__(self, request: bytes, shape: Shape, dtype: DType, tables: list[HostArray]) -> None:
-        self.request, self.shape, self.dtype = request, shape, dtype
-        self.tables = tables  # The request points into them.
+    loop: Loop
+    job: Any  # The request points into its arrays.
+    tasks: int
+    address: int
+    operand_count: int
+    request: bytes
+    shape: Shape
+    dtype: DType
 
-    def run(self, *operands: HostArray) -> HostArray:
+    def __call__(self, *operands: HostArray) -> HostArray:
         y = empty(self.shape, self.dtype)
         TEAM.run(self.request, y, operands)
         return y

@@ -29,6 +29,8 @@ _FIELDS = 1 + _OPERANDS
 
 
 class Map(NamedTuple):
+    """The job of every loop that can be a stage of a chain."""
+
     y: Pointer
     a: Pointer
     b: Pointer
@@ -36,6 +38,8 @@ class Map(NamedTuple):
     axes: Indices  # from the innermost out: the length, then the step of each operand
     rank: int
     size: int
+    row_step: int  # of `y`
+    number: float = 0
 
 
 def declare(*uses: str) -> Callable[[Formula], Formula]:
@@ -68,7 +72,7 @@ def plan(formula: Formula, dtype: DType, *operands: Operand) -> Call | None:
     order, axes = walk
     y = Layout.dense([shape[axis] for axis in order], dtype)
     a, b, c = list(operands) + absent
-    job = Map(y, a, b, c, np.array(axes, np.int64), len(axes), y.size)
+    job = Map(y, a, b, c, np.array(axes, np.int64), len(axes), y.size, axes[0][0])
     call = _loop_for(formula).plan(job, ceil_divide(y.size, TASK_ELEMENTS))
     if order == sorted(order):
         return call
@@ -97,7 +101,8 @@ def _walk(shape: Shape, layouts: Sequence[Layout]) -> tuple[list[int], list[list
         return None
     whole = [own for own, layout in zip(steps, layouts, strict=True) if layout.shape == shape]
     order = _memory_order(whole[0]) if whole else list(range(len(shape)))
-    axes = _merged([[shape[axis], *[own[axis] for own in steps]] for axis in reversed(order)])
+    axes = merged_axes([[shape[axis], *[own[axis] for own in steps]] for axis in reversed(order)])
+    axes += [[1] + [0] * _OPERANDS] * (2 - len(axes))
     return (order, axes) if 0 in shape or set(axes[0][1:]) <= {0, 1} else None
 
 
@@ -107,15 +112,15 @@ def _memory_order(steps: Sequence[int]) -> list[int]:
     return [next(moving) if step else axis for axis, step in enumerate(steps)]
 
 
-def _merged(axes: Sequence[list[int]]) -> list[list[int]]:
-    """Join each axis to the one inside it where every operand allows. At least two remain."""
+def merged_axes(axes: Sequence[list[int]]) -> list[list[int]]:
+    """Join each axis to the one inside it where every operand allows."""
     merged: list[list[int]] = []
     for length, *steps in (axis for axis in axes if axis[0] != 1):
         if merged and steps == [step * merged[-1][0] for step in merged[-1][1:]]:
             merged[-1][0] *= length
         else:
             merged.append([length, *steps])
-    return merged + [[1] + [0] * _OPERANDS] * (2 - len(merged))
+    return merged
 
 
 @inline
@@ -141,7 +146,7 @@ def _loop_for(formula: Formula) -> Loop:
             if rows_left == 0:  # Divisions are slow, so most rows are found by stepping.
                 a, b, c = _row_starts(job, row)
                 rows_left = outer[0] - row % outer[0]
-            y, end = job.y + row * width, min(width, stop - row * width)
+            y, end = job.y + row * job.row_step, min(width, stop - row * width)
             a_first, b_first, c_first = load_one(a), load_one(b), load_one(c)
             for i in range(max(0, start - row * width), end, LANES):
                 lanes = first_lanes(end - i)

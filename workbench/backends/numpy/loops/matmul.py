@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.backends.numpy.layout import FLOAT32, Layout, Shape, dense
+from workbench.backends.numpy.loops.chains import NO_CHAIN, finish_tile
 from workbench.backends.numpy.loops.compiler import inline
 from workbench.backends.numpy.loops.launch import ZERO, Call, ceil_divide, loop
 from workbench.backends.numpy.loops.primitives import Indices, Pointer, Vector, address_of, call_c
@@ -45,6 +46,7 @@ class Product(NamedTuple):
     no_row_bias: Pointer
     a_starts: Indices  # where each matrix of the batch begins
     b_starts: Indices
+    chain: Indices
     role: int
     by_column_varies: int
     rows: int
@@ -99,6 +101,7 @@ def plan(a: Layout, b: Layout, by_column: Layout | None = None, dtype: DType = F
         no_row_bias=ZERO,
         a_starts=_matrix_starts(batch, a_steps),
         b_starts=_matrix_starts(batch, b_steps),
+        chain=NO_CHAIN,
         role=_UNUSED if by_column is None else _BIAS if dtype == FLOAT32 else _ZERO_POINT,
         by_column_varies=by_column is not None and by_column.size > 1,
         rows=rows,
@@ -161,6 +164,7 @@ def _multiply(jobs: Pointer, task: int, packed: Pointer) -> None:
             in_bytes(following, job.b_row_step if by_rows else job.b_column_step),
             BLOCK_DEPTH if by_rows else columns,
         )
+    finish_tile(jobs, (matrix * job.rows + top, rows), (left, columns), packed)
 
 
 @loop(Product, *_OF_FLOATS, when=MULTIPLIES_FAST)
@@ -178,6 +182,7 @@ def _multiply_thin(jobs: Pointer, task: int, scratch: Pointer) -> None:
         _add_scaled_rows(y, a, Strided(b, job.b_row_step), shape)
     else:
         _add_dot_products(y, a, Strided(b, job.b_column_step), shape)
+    finish_tile(jobs, (matrix * job.rows, job.rows), (left, columns), scratch)
 
 
 @inline

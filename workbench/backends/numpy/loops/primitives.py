@@ -160,3 +160,8 @@ def call_c(emit: Emitter, address: Code, *arguments: Code) -> None:
 @primitive(types.int64)
 def address_of(emit: Emitter, pointer: Code) -> Code:
     return emit.ptrtoint(pointer, INT64)
+
+
+@primitive(PointerType("int64"))
+def words_at(emit: Emitter, address: Code) -> Code:
+    return emit.inttoptr(address, INT64.as_pointer())

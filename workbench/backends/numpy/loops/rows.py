@@ -1,12 +1,14 @@
 """Loops over the rows of dense arrays. A row is read several times while it is in the cache."""
 
 import math
-from typing import NamedTuple
+
+import numpy as np
 
 from workbench.backends.numpy.layout import Layout, Shape
 from workbench.backends.numpy.loops.compiler import inline
 from workbench.backends.numpy.loops.formulas import at_least, exp_of_negative
 from workbench.backends.numpy.loops.launch import TASK_ELEMENTS, ZERO, Call, Loop, ceil_divide, loop
+from workbench.backends.numpy.loops.maps import Map
 from workbench.backends.numpy.loops.primitives import Pointer, Vector
 from workbench.backends.numpy.loops.processor import LANES
 from workbench.backends.numpy.loops.simd import (
@@ -24,56 +26,43 @@ from workbench.backends.numpy.loops.simd import (
 _RUN = 64 * LANES  # Long rows are summed in runs, so that small terms are not lost.
 
 
-class Rows(NamedTuple):
-    y: Pointer
-    x: Pointer
-    size: int
-    width: int
-    divisor: float = 1
-
-
-class Normalization(NamedTuple):
-    y: Pointer
-    x: Pointer
-    scale: Pointer
-    bias: Pointer
-    size: int
-    width: int
-    is_centred: int
-    is_scaled: int
-    has_bias: int
-    epsilon: float
-
-
 def plan_softmax(shape: Shape, width: int) -> Call:
     """Over each `width` consecutive elements of float32."""
     x = Layout.dense(shape)
-    return _plan(_softmax, Rows(x, x, x.size, width))
+    return _plan(_softmax, x, x, width)
 
 
 def plan_sums(x: Layout, shape: Shape, divisor: int) -> Call:
     """The sum of each row over `divisor`, in an array of `shape`."""
     y = Layout.dense(shape, x.dtype)
-    return _plan(_sum, Rows(y, x, x.size, x.size // y.size, divisor))
+    return _plan(_sum, y, x, x.size // y.size, divisor)
 
 
 def plan_extremes(x: Layout) -> Call:
     """Pairs, for pieces of `x`: how far it reaches below zero and above, or NaN if it has one."""
-    y = Layout.dense((ceil_divide(x.size, TASK_ELEMENTS), 2))
-    return _plan(_extremes, Rows(y, x, x.size, TASK_ELEMENTS))
+    return _plan(_extremes, Layout.dense((ceil_divide(x.size, TASK_ELEMENTS), 2)), x, TASK_ELEMENTS)
 
 
 def plan_normalization(
     x: Layout, scale: Layout | None, bias: Layout | None, width: int, epsilon: float, centre: bool
 ) -> Call:
     """Give each row a mean square of 1. `scale` and `bias` are rows."""
-    options = centre, scale is not None, bias is not None, epsilon
-    job = Normalization(x, x, scale or ZERO, bias or ZERO, x.size, width, *options)
-    return _plan(_normalize, job)
+    y = Layout.dense(x.shape, x.dtype)
+    return _plan(_standardize if centre else _normalize, y, x, width, epsilon, scale, bias)
 
 
-def _plan(loop: Loop, job: Rows | Normalization) -> Call:
-    return loop.plan(job, ceil_divide(job.size, _task_span(job.width)))
+def _plan(
+    loop: Loop,
+    y: Layout,
+    x: Layout,
+    width: int,
+    number: float = 0,
+    scale: Layout | None = None,
+    bias: Layout | None = None,
+) -> Call:
+    row = np.array([[width, 1, scale is not None, bias is not None]], np.int64)
+    job = Map(y, x, scale or ZERO, bias or ZERO, row, 1, x.size, width, number)
+    return loop.plan(job, ceil_divide(x.size, _task_span(width)))
 
 
 @inline
@@ -110,17 +99,18 @@ def _moment(x: Pointer, width: int, origin: Vector, squared: bool) -> Vector:
     return lane_sum(total)
 
 
-@loop(Rows, "y x: T")
+@loop(Map, "y a: T")
 def _sum(jobs: Pointer, task: int, scratch: Pointer) -> None:
-    y, x, size, width, divisor = jobs[0]
+    y, x, _, _, axes, _, size, _, divisor = jobs[0]
+    width = axes[0]
     y = y + task * (_task_span(width) // width)
     for row, start in enumerate(_row_starts(task, size, width)):
         store(y + row, _moment(x + start, width, repeat(0), False) / divisor, 1)
 
 
-@loop(Rows)
+@loop(Map)
 def _extremes(jobs: Pointer, task: int, scratch: Pointer) -> None:
-    y, x, size, width, _ = jobs[0]
+    y, x, _, _, _, _, size, width, _ = jobs[0]
     lowest_negated, highest, nan_lanes = repeat(0), repeat(0), 0
     for i in range(task * width, min(size, (task + 1) * width), LANES):
         vector = load(x + i, first_lanes(size - i))
@@ -130,12 +120,12 @@ def _extremes(jobs: Pointer, task: int, scratch: Pointer) -> None:
     store(y + (2 * task + 1), repeat(math.nan) if nan_lanes else lane_maximum(highest), 1)
 
 
-@loop(Rows)
+@loop(Map)
 def _softmax(jobs: Pointer, task: int, scratch: Pointer) -> None:
     job = jobs[0]
-    width = job.width
+    width = job.axes[0]
     for start in _row_starts(task, job.size, width):
-        x, y = job.x + start, job.y + start
+        x, y = job.a + start, job.y + start
         peak = repeat(-math.inf)  # It overlooks a NaN, which then spreads through the sum.
         for i in range(0, width, LANES):
             lanes = first_lanes(width - i)
@@ -156,19 +146,28 @@ def _softmax(jobs: Pointer, task: int, scratch: Pointer) -> None:
             store(y + i, load(y + i, lanes) * share, lanes)
 
 
-@loop(Normalization, "y x scale: T", "y x scale bias: T")
+@loop(Map, "y a b: T", "y a b c: T")
+def _standardize(jobs: Pointer, task: int, scratch: Pointer) -> None:
+    _normalize_rows(jobs[0], task, True)
+
+
+@loop(Map, "y a b: T")
 def _normalize(jobs: Pointer, task: int, scratch: Pointer) -> None:
-    job = jobs[0]
-    width = job.width
+    _normalize_rows(jobs[0], task, False)
+
+
+@inline
+def _normalize_rows(job: Map, task: int, is_centred: bool) -> None:
+    width, is_scaled, has_bias = job.axes[0], job.axes[2], job.axes[3]
     for start in _row_starts(task, job.size, width):
-        x, y = job.x + start, job.y + start
-        mean = _moment(x, width, repeat(0), False) / width if job.is_centred else repeat(0)
-        gain = 1 / square_root(_moment(x, width, mean, True) / width + job.epsilon)
+        x, y = job.a + start, job.y + start
+        mean = _moment(x, width, repeat(0), False) / width if is_centred else repeat(0)
+        gain = 1 / square_root(_moment(x, width, mean, True) / width + job.number)
         for i in range(0, width, LANES):
             lanes = first_lanes(width - i)
             vector = (load(x + i, lanes) - mean) * gain
-            if job.is_scaled:
-                vector = vector * load(job.scale + i, lanes)
-            if job.has_bias:
-                vector = vector + load(job.bias + i, lanes)
+            if is_scaled:
+                vector = vector * load(job.b + i, lanes)
+            if has_bias:
+                vector = vector + load(job.c + i, lanes)
             store(y + i, vector, lanes)

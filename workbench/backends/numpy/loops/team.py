@@ -24,13 +24,14 @@ from workbench.backends.numpy.loops.assumptions import ARRAY_DATA, TUPLE_ITEMS
 from workbench.backends.numpy.loops.compiler import Routine, inline
 from workbench.backends.numpy.loops.primitives import (
     INT32,
-    INT64,
     Code,
     Emitter,
     Pointer,
     PointerType,
+    address_of,
     call_c,
     primitive,
+    words_at,
 )
 from workbench.backends.numpy.loops.processor import IS_ARM, IS_X86
 from workbench.ops.machinery import HostArray
@@ -47,8 +48,8 @@ _UNCLAIMED, _FUNCTION, _JOB, _THREADS, _HELPERS = range(5)
 _HELPED, _TAKEN, _YIELD = 16, 32, 48
 _SHARES, _SHARE_WORDS = 64, 16  # Each thread's share of a job is its next task and its end.
 
-_REQUEST_HEADER = 5  # words, before the fields of the job
-_JOB_BYTES = 512
+_REQUEST_HEADER = 6  # words, before the fields of the job
+_JOB_BYTES = 512  # As many follow them, for the addresses of extra operands.
 
 
 @primitive(types.int64)
@@ -65,11 +66,6 @@ def _swap(emit: Emitter, word: Code, value: Code) -> Code:
 def _add(emit: Emitter, word: Code, amount: Code) -> Code:
     """Returns the value from before."""
     return emit.atomic_rmw("add", word, amount, "acq_rel")
-
-
-@primitive(PointerType("int64"))
-def _words_at(emit: Emitter, address: Code) -> Code:
-    return emit.inttoptr(address, INT64.as_pointer())
 
 
 @primitive()
@@ -89,20 +85,27 @@ def _wait_a_moment(board: Pointer) -> None:
 
 def _lead_threads(request: Pointer, result: int, operands: int, scratch: int) -> None:
     """`result` and `operands` are the addresses of Python objects: an array and a tuple of them."""
-    board, function, tasks = _words_at(request[0]), request[1], request[2]
+    board, function, tasks = words_at(request[0]), request[1], request[2]
     operand_count, field_count = request[3], request[4]
     job = scratch + SCRATCH_BYTES
-    words, arrays = _words_at(job), _words_at(operands + TUPLE_ITEMS)
-    words[0] = _words_at(result + ARRAY_DATA)[0]
+    words, arrays = words_at(job), words_at(operands + TUPLE_ITEMS)
+    words[0] = words_at(result + ARRAY_DATA)[0]
     for index in range(operand_count):
-        words[1 + index] = _words_at(arrays[index] + ARRAY_DATA)[0]
+        words[1 + index] = words_at(arrays[index] + ARRAY_DATA)[0]
     for index in range(field_count):
         words[1 + operand_count + index] = request[_REQUEST_HEADER + index]
+    for index in range(request[5]):
+        extra_operands(words)[index] = words_at(arrays[operand_count + index] + ARRAY_DATA)[0]
     if tasks > 1 and _peek(board + _HELPERS) and not _swap(board + _TAKEN, 1):
         _share(board, function, job, tasks, scratch)
     else:
         for task in range(tasks):
             call_c(function, job, task, scratch)
+
+
+@inline
+def extra_operands(job: Pointer) -> Pointer:
+    return words_at(address_of(job) + _JOB_BYTES)
 
 
 @inline
@@ -153,7 +156,7 @@ _HELP = Routine(_help_leader, types.void(_WORDS, _WORD, _WORD)).declare()
 
 class _Scratch(threading.local):
     def __init__(self) -> None:
-        self._memory = aligned(SCRATCH_BYTES + _JOB_BYTES, np.dtype(np.uint8))
+        self._memory = aligned(SCRATCH_BYTES + 2 * _JOB_BYTES, np.dtype(np.uint8))
         self.address = self._memory.ctypes.data
 
 
@@ -186,16 +189,19 @@ class Team:
             self.size = min(allowed or cores, cores, _CORES)
             self._board[_HELPERS] = self.size - 1
 
-    def request(self, function: int, tasks: int, operand_count: int, fields: bytes) -> bytes:
+    def request(
+        self, function: int, tasks: int, operand_count: int, fields: bytes, extra: int = 0
+    ) -> bytes:
         """What `run` needs to call the C function `function(job, task, scratch)` for each task.
 
-        The job is pointers to the result and to the operands, and then `fields`.
+        The job is pointers to the result and to the operands, and then `fields`. The `extra`
+        operands that follow are in `extra_operands(job)`.
         """
-        if 8 * (1 + operand_count) + len(fields) > _JOB_BYTES:
+        if max(8 * (1 + operand_count) + len(fields), 8 * extra) > _JOB_BYTES:
             raise ValueError(f"A job has at most {_JOB_BYTES // 8} fields.")
         if not self._is_ready:
             self._prepare()
-        header = self._board.ctypes.data, function, tasks, operand_count, len(fields) // 8
+        header = self._board.ctypes.data, function, tasks, operand_count, len(fields) // 8, extra
         return struct.pack(f"{_REQUEST_HEADER}q", *header) + fields
 
     def run(self, request: bytes, result: HostArray, operands: tuple[HostArray, ...]) -> None:
