@@ -221,10 +221,13 @@ class Model:
     def find_nan(
         self, inputs: Inputs = None, *, backend: str | Backend = "numpy", seed: int = 0
     ) -> Finding | None:
-        """The node where a NaN or an overflow that spoils the outputs starts, or None."""
+        """The node where a NaN or an overflow that spoils the outputs starts, or None.
+
+        `inputs` is one feed or many. Of many, the first that has a fault is reported.
+        """
         from workbench.debug import find_nan
 
-        return find_nan(self.program, inputs, backend=backend, seed=seed)
+        return find_nan(self.program, inputs, backend=backend, seed=seed, announce=True)
 
     def profile(
         self,
@@ -310,14 +313,27 @@ class Model:
 
         return self._after(passes.pin(self.program, dims=dims, shapes=shapes))
 
-    def to_float16(self, *, keep: Name | Iterable[Name] = (), keep_io: bool = True) -> Model:
-        """In float16, but for the nodes that `select` gives for each name in `keep`.
+    def to_float16(
+        self,
+        inputs: Inputs = None,
+        *,
+        error: float | None = None,
+        keep: Name | Iterable[Name] = (),
+        keep_io: bool = True,
+    ) -> Model:
+        """In float16, but for what needs float32. `changes` gives the reasons.
 
-        Inputs and outputs stay float32 unless `keep_io` is False.
+            half = model.to_float16(inputs=feeds, error=0.01)
+
+        With `inputs`, one feed or many, it measures what to keep so that the outputs' relative
+        error is within `error` (1% by default), and warns if that cannot be reached. `keep` names
+        further nodes, as for `select`. Inputs and outputs stay float32 unless `keep_io` is False.
         """
         from workbench import passes
 
-        return self._after(passes.to_float16(self.program, keep=keep, keep_io=keep_io))
+        return self._after(
+            passes.to_float16(self.program, inputs, error=error, keep=keep, keep_io=keep_io)
+        )
 
     def to_opset(self, version: int) -> Model:
         """Converted to another version of ONNX's own operators."""

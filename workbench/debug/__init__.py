@@ -5,5 +5,5 @@ and replay. `Stepper` moves along that to `targets`, and `Debugger` adds reading
 """
 
 from workbench.debug.debugger import Debugger
+from workbench.debug.nan.feeds import find_nan
 from workbench.debug.nan.finding import Finding
-from workbench.debug.nan.search import find_nan

@@ -33,16 +33,32 @@ def describe_step(suspect: Suspect, kind: Kind) -> tuple[Value, str]:
         for slot, marks in suspect.marks.items()
         if getattr(marks, field).any()
     )
-    value, count = suspect.step.outputs[slot], np.count_nonzero(mask)
+    value = suspect.step.outputs[slot]
     assert value is not None
     where = repr(value.name)
     if mask.size > 1:
-        first = "at" if count == 1 else "from"
-        where = f"{count:,} of the {mask.size:,} elements of {where} ({first} {_first(mask)})"
+        where = f"{_elements(mask)} of {where}{_place(mask)}"
     if kind is Kind.OVERFLOW:
         return value, _overflow(suspect, slot, mask, where)
     result = "NaN" if kind is Kind.NAN else format_element(suspect.outputs[slot][mask][0])
     return value, f"{_deed(suspect, kind, mask)}, which gives {result} in {where}"
+
+
+def describe_conversion(suspect: Suspect, value: Value, step: str | None, is_read: bool) -> str:
+    """An overflow in a Cast that a converter inserted, told of the user's node and value."""
+    dtype = suspect.outputs[0].dtype
+    mask = suspect.marks[0].overflow
+    subject = (
+        f"{step} {'reads' if is_read else 'gives'} {value.name!r}, which"
+        if step
+        else repr(value.name)
+    )
+    where = f" in {_elements(mask)}{_place(mask)}" if mask.size > 1 else ""
+    return (
+        f"{subject} overflows {dtype} as it is converted{where}: "
+        f"it reaches {format_element(np.abs(suspect.inputs[0][mask]).max(initial=0))}, "
+        f"beyond the largest {dtype}, {format_element(finite_range(dtype)[1])}."
+    )
 
 
 def is_masked_softmax(suspect: Suspect) -> bool:
@@ -143,6 +159,14 @@ def _producers(value: Value | None) -> list[str]:
         names.append(value.producer.op_type)
         value = next(iter(value.producer.inputs), None)
     return names
+
+
+def _elements(mask: HostArray) -> str:
+    return f"{np.count_nonzero(mask):,} of the {mask.size:,} elements"
+
+
+def _place(mask: HostArray) -> str:
+    return f" ({'at' if np.count_nonzero(mask) == 1 else 'from'} {_first(mask)})"
 
 
 def _first(mask: HostArray) -> str:

@@ -22,6 +22,7 @@ class Finding:
     `value` is the bad input or weight that `node` reads, or else the node's own output. `node` is
     None only when such an input or weight reaches an output untouched. `effect` says what becomes
     of the outputs, and `position` and `path` give the step, which in a loop includes the iteration.
+    `feed` counts from 0 where several were given, and is otherwise None.
     """
 
     node: Node | None
@@ -31,6 +32,7 @@ class Finding:
     position: int
     path: str
     _subject: Subject = field(compare=False)
+    feed: int | None = None
 
     def debug(self, *, memory: int | str = "1GB") -> Debugger:
         """A debugger on the same inputs, with `node` as its `next_node`."""
@@ -44,10 +46,25 @@ class Finding:
         return view
 
     def __str__(self) -> str:
-        return f"{self.cause} {self.effect}"
+        feed = "" if self.feed is None else f"Feed {self.feed}: "
+        return f"{feed}{self.cause} {self.effect}"
 
     def __repr__(self) -> str:
         return f"<Finding at step {self.position}: {self}>"
 
     def _repr_html_(self) -> str:
         return str(hooks.render("debug.card").finding_html(self))
+
+
+@dataclass(frozen=True, repr=False)
+class NoFinding:
+    """What a notebook shows in place of None, which it would not show at all."""
+
+    feeds: int
+
+    def __repr__(self) -> str:
+        where = f" in any of the {self.feeds:,} feeds" if self.feeds > 1 else ""
+        return f"No NaN, infinity or overflow spoils the outputs{where}."
+
+    def _repr_html_(self) -> str:
+        return str(hooks.render("debug.card").no_finding_html(self))

@@ -9,17 +9,15 @@ import bisect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from workbench.backends import Backend
 from workbench.debug.nan import causes
+from workbench.debug.nan.conversions import Place, behind_conversion, unconverted
 from workbench.debug.nan.finding import Finding
 from workbench.debug.nan.repairs import RepairedRun
 from workbench.debug.nan.sources import floats_in
 from workbench.debug.nan.survey import Fault, Survey
-from workbench.debug.nan.suspects import Kind
+from workbench.debug.nan.suspects import Kind, Suspect
 from workbench.debug.subject import Subject
 from workbench.errors import listing
-from workbench.ir import Program
-from workbench.runtime.inputs import Inputs
 from workbench.tensors import measure
 
 Outcome: TypeAlias = Sequence[Any] | None
@@ -31,11 +29,9 @@ class _Blame(NamedTuple):
     remark: str = ""
 
 
-def find_nan(
-    program: Program, inputs: Inputs = None, *, backend: str | Backend = "numpy", seed: int = 0
-) -> Finding | None:
-    """See `Model.find_nan`. A run that fails for a reason of its own raises `ExecutionError`."""
-    survey = Survey(Subject(program, inputs, backend, seed))
+def search(subject: Subject) -> Finding | None:
+    """In one run. One that fails for a reason of its own raises `ExecutionError`."""
+    survey = Survey(subject)
     with survey.subject.backend.running():
         finding = _visible_damage(survey) or _silent_damage(survey)
     if finding is None and survey.failure is not None:
@@ -103,7 +99,8 @@ def _root_of(survey: Survey, blame: _Blame) -> _Blame:
         maker = survey.suspect_at(origin.fault)
         if origin.kind is Kind.OVERFLOW and causes.builds_mask(maker):
             dtype = maker.outputs[0].dtype
-            return blame._replace(remark=f"; the mask overflows {dtype} at {origin.fault.path!r}")
+            path = _place(survey, origin.fault, maker).path
+            return blame._replace(remark=f"; the mask overflows {dtype} at {path!r}")
         if maker.step.node.op_type == "Log":
             return blame
     return _root_of(survey, origin)
@@ -158,18 +155,28 @@ def _unrepairable(survey: Survey, symptom: Kind, effect: str) -> Finding | None:
 
 
 def _finding(survey: Survey, blame: _Blame, effect: str) -> Finding:
-    subject, (position, path, _, source) = survey.subject, blame.fault
+    subject, source = survey.subject, blame.fault.source
     suspect = survey.suspect_at(blame.fault)
-    node = suspect.step.node
-    step = f"{node.op_type} {path!r}"
+    place = _place(survey, blame.fault, suspect)
+    step = place.node and f"{place.node.op_type} {place.path!r}"
     if source is not None:
         value = source.value
         cause = causes.describe_source(source, step, subject.backend.download(source.data))
-    else:
+    elif place.node is suspect.step.node:
         value, deed = causes.describe_step(suspect, blame.kind)
         cause = f"{step} {deed}{blame.remark}."
-    originals = subject.original(node), subject.original(value)
-    return Finding(*originals, cause, effect, position, path, subject)
+    else:
+        value = unconverted(suspect.step.node)
+        is_read = place.node is not None and value.producer is not place.node
+        cause = causes.describe_conversion(suspect, value, step, is_read)
+    node = place.node and subject.original(place.node)
+    return Finding(
+        node, subject.original(value), cause, effect, place.position, place.path, subject
+    )
+
+
+def _place(survey: Survey, fault: Fault, suspect: Suspect) -> Place:
+    return behind_conversion(survey.subject, Place(suspect.step.node, fault.position, fault.path))
 
 
 def _changed(survey: Survey, outcome: Outcome, healthy: Sequence[Any]) -> list[str]:

@@ -8,9 +8,11 @@ from workbench.ir import Node, Value, is_op
 from workbench.ops import moved_inputs
 from workbench.passes.float16.flow import Flow
 from workbench.passes.float16.narrowing import LARGEST, exceeds, vanishes
+from workbench.passes.float16.protection import protected_nodes
 from workbench.structure import is_random
 
 ASKED = "as asked"
+PROTECTED = "for the model protects them with its own Cast to float32"
 _BEYOND = "for they read numbers beyond float16's range"
 
 # Their schemas allow float16, but it would move a boundary or a quantization step.
@@ -29,6 +31,8 @@ def full_precision_nodes(flow: Flow, asked: Collection[Node]) -> dict[Node, str]
             reasons[node] = reason
             if _adds_epsilon(node, flow) or (reads_epsilon and _stays_small(node)):
                 above_zero.update(node.results)
+    for node in protected_nodes(flow):
+        reasons.setdefault(node, PROTECTED)
     return reasons
 
 

@@ -44,7 +44,7 @@ class Flow:
     """
 
     def __init__(self, program: Program) -> None:
-        self.opsets = program.opsets
+        self.program, self.opsets = program, program.opsets
         self.types = dict(infer_types(program))
         self.nodes = list(_in_running_order(program.graph))
         self._families = families(program)
@@ -79,6 +79,10 @@ class Flow:
     def is_product(self, node: Node) -> bool:
         return self._families[node] is Family.CONTRACTION
 
+    def only_moves(self, node: Node) -> bool:
+        """Whether its results hold the very numbers that it reads."""
+        return self._families[node] is Family.MOVEMENT or is_op(node, "Cast", "CastLike", "Where")
+
     def operands(self, node: Node) -> list[Value]:
         """The floats from which a node computes its results, as opposed to where or how many."""
         if Trait.READS_ONLY_SHAPES in traits_of(node):
@@ -108,23 +112,23 @@ class Flow:
 
         def sources(value: Value) -> Iterable[Value]:
             node = value.producer
-            found = self.operands(node) if node and not node.subgraphs else _across_edge(value)
+            found = self.operands(node) if node and not node.subgraphs else across_edge(value)
             return (source for source in found if source not in self.learned)
 
         read = (value for node in self.nodes for value in self.positions_read_by(node))
-        return _closure((value for value in read if value not in self.learned), sources)
+        return closure((value for value in read if value not in self.learned), sources)
 
     @functools.cached_property
     def masks(self) -> set[Value]:
         """The scores of a softmax, and all that is added to them or put in their place."""
         scores = (value for node in self.nodes for value in self._scores(node))
-        return _closure(scores, self.passed_on)
+        return closure(scores, self.passed_on)
 
     def passed_on(self, value: Value) -> list[Value]:
         """The values whose large numbers would show in this one."""
         node = value.producer
         if node is None or node.subgraphs:
-            return _across_edge(value)
+            return across_edge(value)
         if self._families[node] is not Family.MOVEMENT and not is_op(node, *_PASS_ON):
             return []
         return self.operands(node)[: 1 if is_op(node, "Clip", "Div") else None]
@@ -166,7 +170,7 @@ class Flow:
             self.data.update(node.results)
         elif not self.counted.isdisjoint(operands):
             self.counted.update(node.results)
-        inner = [value for result in node.results for value in _across_edge(result)]
+        inner = [value for result in node.results for value in across_edge(result)]
         if (
             node.domain
             or (reads_data and self.is_product(node))
@@ -199,7 +203,7 @@ def _is_matrix(value: Value | None) -> bool:
     return tensor is not None and sum(size > 1 for size in tensor.shape) > 1
 
 
-def _across_edge(value: Value) -> list[Value]:
+def across_edge(value: Value) -> list[Value]:
     """The sources of a result of If, Loop or Scan, or of an input of a body."""
     if (node := value.producer) is not None:
         back = node.outputs.index(value) - len(node.outputs)
@@ -209,11 +213,14 @@ def _across_edge(value: Value) -> list[Value]:
         return []
     index = graph.inputs.index(value)
     given = graph.parent.inputs[index - len(graph.inputs) :][:1]
-    carried = graph.outputs[index - 1 : index] if is_op(graph.parent, "Loop") else ()
+    states = len(graph.inputs) - graph.parent.attributes.get("num_scan_inputs", len(graph.inputs))
+    carried = graph.outputs[:states][index : index + 1]
+    if is_op(graph.parent, "Loop"):
+        carried = graph.outputs[index - 1 : index]
     return [source for source in (*given, *carried) if source is not None]
 
 
-def _closure(start: Iterable[Value], sources: Callable[[Value], Iterable[Value]]) -> set[Value]:
+def closure(start: Iterable[Value], sources: Callable[[Value], Iterable[Value]]) -> set[Value]:
     found: set[Value] = set()
     pending = list(start)
     while pending:

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from workbench.debug import Debugger, Finding
 from workbench.debug.checkpoints import as_lists
+from workbench.debug.nan.finding import NoFinding
 from workbench.debug.timeline import Operation, Timeline
 from workbench.debug.values import find_instance, read_instance
 from workbench.errors import listing
@@ -56,13 +57,19 @@ def finding_html(finding: Finding) -> html.Html:
     if finding.node is not None:
         tensors = tensors_of(timeline.operation(finding.position))
         table = tensor_table(tensors, timeline.subject.backend)
+    feed = "" if finding.feed is None else f" of feed {finding.feed:,}"
     return html.card(
-        f"The trouble starts at step {finding.position:,}",
+        f"The trouble starts at step {finding.position:,}{feed}",
         html.note(finding.cause, warning=True),
         html.tag("div", finding.effect),
         table,
         html.note("show() opens the debugger at this step, and debug() returns it."),
     )
+
+
+def no_finding_html(nothing: NoFinding) -> html.Html:
+    hint = "wb.compare finds a loss of precision, which is no fault here."
+    return html.card("Nothing found", html.tag("div", repr(nothing)), html.note(hint))
 
 
 def tensors_of(operation: Operation) -> Tensors:
