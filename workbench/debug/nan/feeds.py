@@ -31,7 +31,7 @@ def find_nan(
     if finding is None and announce and current_shell():
         from IPython.display import display
 
-        display(NoFinding(count))  # type: ignore[no-untyped-call]
+        display(NoFinding(count))
     return finding
 
 

@@ -158,7 +158,7 @@ def _finding(survey: Survey, blame: _Blame, effect: str) -> Finding:
     subject, source = survey.subject, blame.fault.source
     suspect = survey.suspect_at(blame.fault)
     place = _place(survey, blame.fault, suspect)
-    step = place.node and f"{place.node.op_type} {place.path!r}"
+    step = f"{place.node.op_type} {place.path!r}" if place.node else None
     if source is not None:
         value = source.value
         cause = causes.describe_source(source, step, subject.backend.download(source.data))
