@@ -1,4 +1,4 @@
-"""The loops of GridSample and NonMaxSuppression, against ONNX Runtime and the portable kernels."""
+"""The loops of GridSample, RoiAlign and suppression, against ONNX Runtime and portable kernels."""
 
 import numpy as np
 import pytest
@@ -60,6 +60,58 @@ def test_an_empty_image_gives_zeros_and_an_empty_grid_nothing():
 @pytest.mark.parametrize("grid", [(1, 40, 40, 2), (2, 40, 40, 1), (2, 1600, 2)])
 def test_a_grid_that_does_not_fit_is_refused(grid):
     assert_refused("a grid", "GridSample", [normal((2, 1, 5, 5)), normal(grid)])
+
+
+def pooled_regions():
+    """Some reach beyond the image, some are turned inside out, and one is a point."""
+    starts = normal((40, 2)) * 20 + 20
+    regions = np.hstack([starts, starts + normal((40, 2), 1) * 20 + 15])
+    regions[:3] = [[5, 5, 5, 5], [0, 0, 42, 38], [-2, -2, 0, 0]]
+    return [normal((3, 37, 19, 21)), regions, np.arange(40) % 3]
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+@pytest.mark.parametrize("ratio", [0, 1, 3])
+@pytest.mark.parametrize("transformation", ["half_pixel", "output_half_pixel"])
+def test_roi_align_matches_onnxruntime_and_puts_nan_in_its_place(mode, ratio, transformation):
+    settings = {"output_height": 7, "output_width": 3, "spatial_scale": 0.5, "mode": mode}
+    settings |= {"sampling_ratio": ratio, "coordinate_transformation_mode": transformation}
+    x, regions, images = pooled_regions()
+    upright = (regions[:, :2] <= regions[:, 2:]).all(axis=1)  # ONNX Runtime may refuse the others.
+    with uses_loops():
+        assert_matches_ort("RoiAlign", [x, regions[upright], images[upright]], **settings)
+    assert np.isnan(assert_agrees("RoiAlign", [poisoned(x), regions, images], **settings)).any()
+
+
+@each_arrangement
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-6), (np.float16, 1e-3)])
+def test_regions_and_their_image_may_lie_anyhow_in_memory(arrangement, dtype, tolerance):
+    x, regions, images = pooled_regions()
+    inputs = [scattered(a, arrangement) for a in (x.astype(dtype), regions.astype(dtype), images)]
+    with uses_loops():
+        assert_agrees("RoiAlign", inputs, tolerance=tolerance, spatial_scale=0.5)
+
+
+@pytest.mark.parametrize(
+    ("slot", "value", "reason"),
+    [
+        (1, np.nan, "NaN or infinity"),
+        (1, np.inf, "NaN or infinity"),
+        (1, 1e9, "memory"),
+        (2, 3, "batch index 3"),
+        (2, -1, "batch index -1"),
+    ],
+)
+def test_a_bad_region_of_a_large_image_is_refused(slot, value, reason):
+    inputs = pooled_regions()
+    inputs[slot].flat[-1] = value
+    inputs[1][-1, 2] = 99
+    assert_refused(reason, "RoiAlign", inputs, spatial_scale=0.5)
+
+
+def test_no_regions_of_a_large_image_give_an_empty_result():
+    x, regions, images = pooled_regions()
+    assert run_node("RoiAlign", [x, regions[:0], images[:0]]).shape == (0, 37, 1, 1)
 
 
 def detections(count=333):

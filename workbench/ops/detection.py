@@ -60,9 +60,9 @@ def cost_of_regions(node: NodeShapes) -> Cost:
 def roi_align(
     xp: Namespace,
     x: Array,
+    rois: Array,
+    batch_indices: Array,
     *,
-    rois: HostArray,
-    batch_indices: HostArray,
     coordinate_transformation_mode: str = "output_half_pixel",
     mode: str,
     output_height: int,
@@ -75,6 +75,7 @@ def roi_align(
     require_choice(
         "coordinate_transformation_mode", coordinate_transformation_mode, transformations
     )
+    rois, batch_indices = xp.to_host(rois), xp.to_host(batch_indices)
     require_rank(batch_indices, 1, "batch indices")
     require_shape(rois, (len(batch_indices), 4), "regions")
     y = _empty_result(xp, x, batch_indices, (output_height, output_width))

@@ -119,6 +119,7 @@ TESTS: dict[Kernel, Test] = {
     **dict.fromkeys(
         [
             *FORMULAS,
+            detection.roi_align,
             normalization.batch_normalization,
             normalization.group_normalization,
             normalization.instance_normalization,

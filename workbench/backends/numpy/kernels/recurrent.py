@@ -73,10 +73,11 @@ def _plan(
     rows = recurrence.GATES[cell] * hidden
     state = (batch, directions, hidden) if layout else (directions, batch, hidden)
     shapes = (directions, rows, features), (directions, rows, hidden), (directions, 2 * rows)
-    operands = zip((w, r, b, first_h, first_c), (*shapes, state, state), strict=True)
+    others = w, r, b, first_h, first_c
+    operands = zip(others, (*shapes, state, state), strict=True)
     if any(given and given.shape != shape for given, shape in operands):
         return None
-    if not are_floats(x, w, r, b, first_h, first_c) or not x.size:
+    if not are_floats(x, *others) or not x.size:
         return None
     if rows * hidden > _MOST_WEIGHTS * min(batch * directions, 4):
         return None
@@ -85,20 +86,21 @@ def _plan(
         return None
     call = recurrence.plan(cell, steps, hidden, lengths, backwards)
     zeros = np.zeros(directions * max(2 * rows, batch * hidden), FLOAT32)
+    is_ready = x.dtype == FLOAT32 and not layout and all(a.is_dense for a in (x, *others) if a)
+    xp.require_memory((steps, batch, directions, rows), FLOAT32)
 
     def operand(given: Array, is_swapped: int = False) -> Array:
         if given is None:
             return zeros
-        return dense(xp.widen(given.swapaxes(0, 1) if is_swapped else given))
+        return given if is_ready else dense(xp.widen(given.swapaxes(0, 1) if is_swapped else given))
 
     def run(x: Array, w: Array, r: Array, *optional: Array) -> Array:
         b, h, c = (*optional, None)[:3]
-        xp.require_memory((steps, batch, directions, rows), FLOAT32)
         sequences, weights = operand(x, layout).reshape(-1, features), operand(w)
         inputs = dense(xp.matmul(sequences, weights.reshape(-1, features).T))
         panels = xp.derived(r, "panels", lambda: recurrence.pack(r))
         y = call(inputs, panels, operand(b), operand(h, layout), operand(c, layout))
-        y = xp.cast(y, x.dtype)
+        y = y if is_ready else xp.cast(y, x.dtype)
         # A state that is kept for the next run must not keep every step's output.
         last = y[steps : None if cell == recurrence.LSTM else -1].copy()
         if layout:

@@ -97,7 +97,7 @@ def plan(x: Layout, grid: Layout, taps: int, padding: str, align_corners: bool) 
 
 
 @primitive(VECTOR)
-def _floor(emit: Emitter, x: Code) -> Code:
+def floor(emit: Emitter, x: Code) -> Code:
     return emit.float_intrinsic("floor", x)
 
 
@@ -110,7 +110,7 @@ def _round_to_even(emit: Emitter, x: Code) -> Code:
 def _remainder(emit: Emitter, x: Code, period: Code) -> Code:
     """Exact for whole numbers, but that of a far one may be off by some periods."""
     period = emit.vector(period)
-    turns = _floor(emit, emit.fdiv(x, period))
+    turns = floor(emit, emit.fdiv(x, period))
     return emit.float_intrinsic("fma", turns, emit.fneg(period), x)
 
 
@@ -131,12 +131,16 @@ def _sample(jobs: Pointer, task: int, scratch: Pointer) -> None:
 
 
 @inline
+def pixels_at(channel: Pointer, offsets: Pointer, size: int) -> Vector:
+    """An offset outside the channel gives zero, so no coordinate can cause a stray read."""
+    return gather(channel, offsets, lanes_within(offsets, 0, size))
+
+
+@inline
 def _blend(job: Sampling, x: Pointer, corners: Pointer) -> Vector:
-    """Only offsets within the channel are read, whatever the grid holds."""
     total = repeat(-0.0)
     for at in range(0, job.corners * _CORNER, _CORNER):
-        offsets = as_int32(corners + at)
-        pixels = gather(x, offsets, lanes_within(offsets, 0, job.pixels))
+        pixels = pixels_at(x, as_int32(corners + at), job.pixels)
         total = multiply_add(pixels, load(corners + (at + LANES), ALL), total)
     return total
 
@@ -151,7 +155,7 @@ def _find_corners(job: Sampling, grid: Pointer, lanes: int, corners: Pointer) ->
         size, along = job.sizes[axis], gather(grid + axis, job.point_offsets, lanes) + 1
         place = along * 0.5 * (size - 1) if job.align_corners else (along * size - 1) * 0.5
         place = clip(place, -FAR, FAR)
-        whole = _round_to_even(place) if job.taps == 1 else _floor(place)
+        whole = _round_to_even(place) if job.taps == 1 else floor(place)
         for tap in range(job.taps - 1, -1, -1):  # Tap 0 overwrites what the others read.
             shift = tap - (job.taps - 1) // 2
             index = _inside(job, whole, shift, size)

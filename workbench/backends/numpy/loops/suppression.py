@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.backends.numpy.layout import FLOAT32, INT32, Layout
+from workbench.backends.numpy.layout import FLOAT32, Layout
 from workbench.backends.numpy.loops.compiler import inline
 from workbench.backends.numpy.loops.formulas import at_least, at_most
 from workbench.backends.numpy.loops.launch import Call, loop
@@ -19,7 +19,7 @@ _INFINITY_BITS = 0x7F800000
 
 
 class Suppression(NamedTuple):
-    y: Pointer  # how many are selected, then the flat index of the score of each
+    y: Indices  # rows of an image, a class and a box. The first row says how many follow.
     boxes: Pointer
     scores: Pointer
     heap: Indices
@@ -47,28 +47,27 @@ def plan(
 ) -> Call:
     """For dense float32 boxes and fewer than 2³¹ scores. `limit` is from 1 to the boxes' number."""
     images, classes, count = scores.shape
-    y, boxes = (
-        Layout.dense((1 + images * classes * limit,), INT32),
-        Layout.dense((images, count, 4)),
-    )
+    y = Layout.dense((1 + images * classes * limit, 3), _INT64)
+    boxes = Layout.dense((images, count, 4))
     heap, kept = Layout.dense((count,), _INT64), Layout.dense((len(Box._fields), limit))
     options = has_centres, least_score is None, least_score or 0.0, most_overlap
     job = Suppression(y, boxes, scores, heap, kept, images, classes, count, limit, *options)
-    call, steps, sizes = _select.plan(job, 1), np.array([classes * count, count, 1]), scores.shape
+    call = _select.plan(job, 1)
 
     def run(boxes: HostArray, scores: HostArray) -> HostArray:
         y = call(boxes, scores, np.empty(heap.shape, _INT64), np.empty(kept.shape, FLOAT32))
-        indices: HostArray = y[1 : 1 + y[0], None] // steps % sizes
+        indices: HostArray = y[1 : 1 + y.item(0)].copy()
         return indices
 
     return run
 
 
-@loop(Suppression, "y: int32")
+@loop(Suppression)
 def _select(jobs: Pointer, task: int, scratch: Pointer) -> None:
     job, total = jobs[0], 0
     for group in range(job.images * job.classes):
-        boxes = job.boxes + group // job.classes * job.per_image * 4
+        image, category = divmod(group, job.classes)
+        boxes = job.boxes + image * job.per_image * 4
         waiting, kept = _fill_heap(job, job.scores + group * job.per_image), 0
         while waiting and kept < job.limit:
             index = job.heap[0] & ((1 << _BOX_BITS) - 1)
@@ -79,7 +78,8 @@ def _select(jobs: Pointer, task: int, scratch: Pointer) -> None:
                 for field, number in enumerate(box):
                     store(job.kept + (field * job.limit + kept), number, 1)
                 kept, total = kept + 1, total + 1
-                job.y[total] = group * job.per_image + index
+                row = job.y + 3 * total
+                row[0], row[1], row[2] = image, category, index
     job.y[0] = total
 
 
