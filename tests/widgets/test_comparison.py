@@ -84,6 +84,12 @@ def test_the_list_the_chart_and_the_graph_select_in_a_browser(lab):
     assert notebook.errors == []
 
 
+def test_a_node_inside_a_piece_says_where_its_error_counts():
+    view = wb.compare(chain("[a] h = Neg(x) [b] y = Exp(h)"), chain("y = Exp(x)")).show()
+    view.selected = "a"
+    assert "Its error counts for Exp b." in view._selection["answers"]["Error"][1]
+
+
 def test_effects_rank_the_list_and_paint_the_graph():
     body = "[faint] f = Mul(x, a) [loud] g = Mul(x, b) y = Add(f, g)"
     model = chain(body, weights="float a = {0.01}, float b = {0.99}")

@@ -9,7 +9,7 @@ from workbench.comparison.extent import vague_piece
 from workbench.comparison.rows import CAUSE, FIGURES, NOT_COMPARED, STATUSES, ValueRow
 from workbench.comparison.tally import Tally
 from workbench.errors import UnknownNameError
-from workbench.ir import Value
+from workbench.ir import Value, descendants
 from workbench.results import Column, NodeInfo, NodeTable, Row, snapshot, worst
 from workbench.structure import Name, Reading, names_in, nodes_of
 from workbench.support import format_error
@@ -104,6 +104,14 @@ class Ranking:
             Row(place, {}, UNCOMPARED) for place in self._places.values() if place not in values
         ]
         return NodeTable(self.columns, [*map(_node_row, values.values()), *rest])
+
+    def end_of_piece(self, label: str) -> ValueRow | None:
+        """The first compared value that comes of a node, and so has that node's error too."""
+        nodes = (node for node, place in self._places.items() if place.label == label)
+        if (node := next(nodes, None)) is None or node.graph is None:
+            return None
+        later = descendants(node.graph, node.results)
+        return next((row for row in self.in_order if row.pair.value in later), None)
 
     def find(self, target: Name) -> ValueRow:
         """The row of a value, or the worst one of a node, a layer or whatever else is named."""

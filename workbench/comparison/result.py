@@ -201,7 +201,7 @@ class Comparison(Result, Linked):
         if self.changes:
             lines.append(f"Structure: {verdict.summarize_changes(self.changes)}.")
         rows = self._ranking.notable("node", 10)
-        if rows and not (self.agrees or self._ranking.vagueness):
+        if rows and (self._ranking.has_effects or not self.agrees) and not self._ranking.vagueness:
             lines += ["", str(error_cells("Node", rows))]
         return "\n".join(lines)
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from workbench.comparison.ranking import Ranking
 from workbench.comparison.rows import CAUSE, ValueRow
 from workbench.render.charts import MUTED, RULE, chart, format_axis, plain
-from workbench.render.palette import GREY, RED
+from workbench.render.palette import GREEN, GREY, RED
 from workbench.support import format_error
 
 _MOST_POINTS = 800
@@ -40,6 +40,9 @@ def error_chart(ranking: Ranking, width: float = 8.0, height: float = 2.8) -> Fi
             where = [place[row.pair] for row in members], [clamped(r.local_error) for r in members]
             style = {"marker": "o", "linestyle": "none", **_STYLES[group]}
             axes.plot(*where, gid=f"wb-{group}", **style)
+        if felt := [row for row in _thinned(rows, "effect") if (row.effect or 0) > 0]:
+            effects = [place[r.pair] for r in felt], [clamped(r.effect or 0) for r in felt]
+            axes.plot(*effects, "D", label="Effect", color=GREEN, markersize=2.5, zorder=1.5)
         if ranking.first is not None:
             style = {"color": MUTED, "linestyle": (0, (3, 2)), "linewidth": 0.9, "zorder": 1}
             axes.axvline(place[ranking.first.pair], label="First divergence", **style)
@@ -68,11 +71,15 @@ def _thinned(rows: Sequence[ValueRow], error: str) -> list[ValueRow]:
     """Of a long graph, the worst row of each stretch."""
     stride = max(1, math.ceil(len(rows) / _MOST_POINTS))
     stretches = (rows[start : start + stride] for start in range(0, len(rows), stride))
-    return [max(stretch, key=lambda row: max(-1, getattr(row, error))) for stretch in stretches]
+    return [
+        max(stretch, key=lambda row: max(-1, getattr(row, error) or 0)) for stretch in stretches
+    ]
 
 
 def _error_range(rows: Sequence[ValueRow]) -> tuple[float, float]:
-    errors = [error for row in rows for error in (row.local_error, row.total_error)]
+    errors = [
+        error for row in rows for error in (row.local_error, row.total_error, row.effect or 0)
+    ]
     finite = [min(max(error, 1e-30), 1e30) for error in errors if 0 < error < math.inf] or [1e-7]
     high = max(finite) * (10 if math.inf in errors else 1)
     return min(max(min(finite) / 3, high / 10**_DECADES), high / 10), high

@@ -67,7 +67,9 @@ class ComparisonPanel(TablePanel):
             return html.note(f"{self.result.title}. Click a node to see both of its tensors.")
         if (row := self._worst_in(choice)) is None:
             name = choice.group or choice.name
-            return html.note(f"{name} has no aligned result, so it was not compared.")
+            end = None if choice.group else self._ranking.end_of_piece(name)
+            where = f" Its error counts for {end.place.op} {end.place.label}." if end else ""
+            return html.note(f"{name} has no aligned result, so it was not compared.{where}")
         op, name = html.tag("b", row.place.op or "Output"), row.place.label or row.value
         return html.join(
             [
