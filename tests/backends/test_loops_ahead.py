@@ -42,7 +42,7 @@ def started(monkeypatch):
     """What workers are asked for, in a notebook."""
     asked = []
     monkeypatch.setattr("workbench.model.in_notebook", lambda: True)
-    monkeypatch.setattr(ahead, "start_worker", asked.append)
+    monkeypatch.setattr(ahead, "start_worker", lambda needs, helpers: asked.append(needs))
     monkeypatch.setattr(ahead, "_asked", set())
     return asked
 
@@ -95,7 +95,7 @@ def test_a_worker_whose_parent_has_gone_stops(folder):
             write(*what)
 
         cache.write = end_the_parent_and_write
-        worker.main(parent.pid, None)
+        worker.main(parent.pid, None, 0)
     """
     with parent:
         run_python(script)

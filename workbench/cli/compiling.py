@@ -7,7 +7,7 @@ from workbench.errors import BackendError, SaveError
 from workbench.ir import Program
 from workbench.support import counted, usable_cores
 
-_MOST_PROCESSES = 8  # Each takes 250 MB, and seconds to start.
+_MOST_PROCESSES = 8  # Each has its own Numba in memory.
 
 
 def compile_loops(programs: Sequence[Program]) -> bool:
@@ -16,17 +16,16 @@ def compile_loops(programs: Sequence[Program]) -> bool:
         raise BackendError("Nothing can be compiled here. `workbench doctor` says why.")
     from workbench.backends.numpy.foresight import routines_for
     from workbench.backends.numpy.loops import cache, processor
-    from workbench.backends.numpy.worker import compile_missing
+    from workbench.backends.numpy.worker import compile_missing, start_helpers
 
     needs = ahead.Needs.of(programs) if programs else None
     routines = routines_for(needs)
     missing = [routine for routine in routines if not routine.is_on_disk]
     if missing and cache.WRITTEN_TO:
-        helpers = min(usable_cores(), _MOST_PROCESSES, len(missing)) - 1
-        workers = [ahead.start_worker(needs) for _ in range(helpers)]
+        helpers = start_helpers(needs, len(missing), min(usable_cores(), _MOST_PROCESSES) - 1)
         list(compile_missing(missing))
-        for worker in filter(None, workers):
-            worker.wait()
+        for helper in helpers:
+            helper.wait()
     failed = [routine for routine in missing if not routine.is_on_disk]
     if any(routine.failure is None for routine in failed):
         raise SaveError(

@@ -1,4 +1,8 @@
-"""The CPU backend: NumPy for small nodes, and compiled loops for large ones."""
+"""The CPU backend: NumPy for small nodes, and compiled loops for large ones.
+
+`dispatch` gives a node over its size in `thresholds` to a planner in `kernels/`, which sets up
+`loops/`. `ahead` starts a `worker`, which compiles the loops that `foresight` expects.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress

@@ -21,9 +21,10 @@ from workbench.backends.numpy.thresholds import MANY_ELEMENTS
 from workbench.errors import WorkbenchError
 from workbench.ir import Program, Tensor, TensorType
 from workbench.ir.dtypes import dtype_from_code
-from workbench.support import python_environment
+from workbench.support import python_environment, usable_cores
 
 _MANY_WEIGHTS = 8 * MANY_ELEMENTS
+_MOST_PROCESSES = 3
 _OPEN_SIZE = 224  # taken for a dimension that a file leaves open, other than the batch
 _IDLE_SECONDS = 5  # By then a view of the model has had its first requests answered.
 
@@ -55,17 +56,20 @@ def prepare_for(program: Program) -> None:
     if not _is_large(program) or (needs := Needs.of([program])) in _asked:
         return
     _asked.add(needs)
-    if start_worker(needs):
+    if start_worker(needs, helpers=min(usable_cores(), _MOST_PROCESSES) - 1):
         # Import Numba between two cells. A thread could be caught half way by a fork.
         with contextlib.suppress(RuntimeError):  # This is not the kernel's thread.
             asyncio.get_running_loop().call_later(_IDLE_SECONDS, dispatch.fast_kernels)
 
 
-def start_worker(needs: Needs | None = None) -> subprocess.Popen[bytes] | None:
-    """A process that compiles what is needed, or else everything. It never outlasts this one."""
+def start_worker(needs: Needs | None = None, helpers: int = 0) -> subprocess.Popen[bytes] | None:
+    """A process that compiles what is needed, or else everything. It stops when this one has gone.
+
+    If there is much to do, it starts up to `helpers` others.
+    """
     if importlib.util.find_spec("numba") is None:
         return None
-    module, order = f"{__package__}.worker", json.dumps([os.getpid(), needs])
+    module, order = f"{__package__}.worker", json.dumps([os.getpid(), needs, helpers])
     try:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", module, order],

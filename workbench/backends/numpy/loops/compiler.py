@@ -13,9 +13,9 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from workbench.backends.numpy.loops import LoopUnavailable, cache, notice
+from workbench.backends.numpy.loops import LoopUnavailable, cache
 from workbench.errors import WorkbenchWarning
-from workbench.support import shorten
+from workbench.support import shorten, waiting
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -83,15 +83,19 @@ class Routine:
     @property
     def address(self) -> int:
         """Raises LoopUnavailable if it does not compile, with a warning the first time."""
-        with global_compiler_lock:
-            if not self.is_settled:
-                try:
-                    self._code = self._load() or self._compile()
-                except Exception as error:  # Numba's insides change, and then anything is raised.
-                    self._step_aside(error)
+        if not self.is_settled:
+            self._settle()
         if self._code is None:
             raise LoopUnavailable(self.title)
         return self._code.address
+
+    def _settle(self) -> None:
+        with global_compiler_lock:
+            try:
+                if not self.is_settled:  # Another thread may have been first.
+                    self._code = self._load() or self._compile()
+            except Exception as error:  # Numba's insides change, and then anything is raised.
+                self._step_aside(error)
 
     def _load(self) -> MachineCode | None:
         """Numba's own cache checks nothing, and takes half a second to prepare for compiling."""
@@ -108,7 +112,7 @@ class Routine:
             source, self._function.__globals__, closure=self._function.__closure__
         )
         twin.__qualname__ = self.name  # Code from several processes must not share a symbol.
-        with notice.compiling(self.title):
+        with waiting.compiling(self.title):
             compiled = numba.cfunc(self._signature, **_OPTIONS)(twin)
         with contextlib.suppress(OSError, AttributeError):  # It runs even if it cannot be kept.
             library = compiled._library
