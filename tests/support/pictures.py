@@ -126,3 +126,14 @@ def _box(group):
         (x, y, x + float(shape.get("width")), y + float(shape.get("height"))),
         shape.get("fill"),
     )
+
+
+def fan(width):
+    """Branches side by side, each in a layer with a name of its own."""
+    graph = wb.Graph("fan")
+    x, ends = graph.add_input("x", "float32", (4,)), []
+    for branch in range(width):
+        name = "".join("abcdefghij"[int(digit)] for digit in f"{branch:03}")
+        ends += graph.add_node("Neg", [x], name=f"/{name}/Neg").results
+    graph.add_output(graph.add_node("Sum", ends).results[0])
+    return wb.Model(graph)

@@ -218,3 +218,24 @@ def test_the_static_form_holds_the_point():
         still = view._repr_mimebundle_()[0]["text/html"]
         assert [p for p in [*phrases, "run this cell again"] if p not in words(still)] == []
         assert 'src="data:image/svg+xml' in still
+
+
+def test_a_node_that_cannot_run_at_these_sizes_is_named_before_and_after_settling():
+    model = wb.parse("g (float[N] x, float[3] b) => (y) { [add] s = Add(x, b)  y = Neg(s) }")
+    view = model.show(dims={"N": 5})
+    for _ in range(2):
+        assert "cannot broadcast [5] with [3]" in heading(view)
+        assert "lower bounds" in heading(view)
+        ask(view, "settle")
+
+
+def test_a_colour_is_worked_out_once_for_all_views_of_a_model(model, monkeypatch):
+    profile = model.profile(budget=0)
+    first, second = model.show(color="flops"), model.show()
+    third = profile.show(color="flops")
+    third.color = profile
+    monkeypatch.setattr("workbench.render.picture.fold_values", None)
+    second.color, third.color = "flops", "flops"
+    third.color = profile
+    assert second._scene["svg"] == first._scene["svg"]
+    assert second.error == third.error == ""

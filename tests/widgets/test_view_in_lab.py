@@ -24,6 +24,23 @@ view
 SMALLEST_TEXT = """canvas => Math.min(...[...canvas.querySelectorAll("text, tspan")]
     .filter(text => text.textContent && !text.children.length && text.getBoundingClientRect().width)
     .map(text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().d))"""
+CROWDED = [
+    "from tests.support.pictures import chain\nchain(60).show(color='flops')",
+    "chain(40).debug([1.0] * 4).show(color='flops', height=340)",  # Python expects more room.
+    "model.show(color='flops', open='all', dims={'batch': 123456})",
+]
+COVERED_TEXT = """canvas => {
+    const shown = selector => [...canvas.querySelectorAll(selector)].filter(
+        each => getComputedStyle(each).visibility === "visible" && !each.closest(".wb-held"));
+    const texts = shown("text").map(text => [text, text.getBoundingClientRect()]);
+    return shown(".wb-badge").flatMap(badge => {
+        const a = badge.getBoundingClientRect();
+        const covers = ([text, b]) => !badge.contains(text)
+            && Math.min(a.right, b.right) - Math.max(a.left, b.left) > 2
+            && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 2;
+        return texts.filter(covers).map(([text]) => `${badge.textContent} on ${text.textContent}`);
+    });
+}"""
 
 
 def lies_in(inner, outer):
@@ -36,7 +53,7 @@ def lies_in(inner, outer):
 
 @pytest.fixture(scope="module")
 def opened(lab_server):
-    yield lab_server.run([SETUP, "wb.example('digits').show()"], width=1280, height=720)
+    yield lab_server.run([SETUP, "wb.example('digits').show()", *CROWDED], width=1280, height=720)
     lab_server.close_notebooks()
 
 
@@ -51,13 +68,35 @@ def view(notebook):
     return notebook.output(0).locator(".wb-view")
 
 
-@pytest.mark.parametrize("cell", [0, 1])
+@pytest.mark.parametrize("cell", [0, 1, 2, 3])
 def test_the_first_picture_is_whole_and_readable(notebook, cell):
     view = notebook.output(cell).locator(".wb-view")
     expect(view.locator(".wb-box").first).to_be_visible()
     expect(notebook.output(cell).get_by_text("static picture").first).to_be_hidden()
-    assert all(lies_in(box, view.locator(".wb-stage")) for box in view.locator(".wb-box").all())
+    expect(view.get_by_label("Minimap")).to_be_hidden()
+    buttons = view.locator(".wb-tools").bounding_box()
+    for box in view.locator(".wb-box > .wb-shape, .wb-badge:visible").all():
+        assert lies_in(box, view.locator(".wb-stage"))
+        assert box.bounding_box()["x"] + box.bounding_box()["width"] <= buttons["x"] + 2
     assert view.locator(".wb-canvas").evaluate(SMALLEST_TEXT) >= 10.99
+
+
+@pytest.mark.parametrize("cell", [2, 3, 4])
+def test_no_badge_covers_text_at_any_zoom(notebook, cell):
+    view = notebook.output(cell).locator(".wb-view")
+    expect(view.locator(".wb-box").first).to_be_visible()
+    view.locator(".wb-stage").press("0")
+    for _ in range(7):
+        view.locator(".wb-box").first.element_handle().wait_for_element_state("stable")
+        assert view.locator(".wb-canvas").evaluate(COVERED_TEXT) == []
+        view.locator(".wb-stage").press("+")
+    assert view.locator(".wb-badge:visible").count() > 5
+
+
+def test_a_long_size_can_be_read_in_its_field(notebook):
+    field = notebook.output(4).get_by_label("batch")
+    expect(field).to_have_value("123456")
+    assert field.evaluate("field => field.scrollWidth <= field.clientWidth")
 
 
 def test_an_opened_layer_comes_into_view_and_its_title_stays(notebook, view):
@@ -81,7 +120,7 @@ def test_search_marks_its_hits_and_steps_through_them(notebook, view):
     for layer in 0, 1:
         view.get_by_role("searchbox").press("Enter")
         notebook.wait_until(f"view.selected == '/encoder/layer.{layer}/attention/Softmax'")
-    expect(view.locator(".wb-hit-count")).to_contain_text("2 of")
+    expect(view.locator(".wb-hit-count")).to_contain_text("2 of 2")
     view.get_by_role("searchbox").press("Escape")
     expect(view.locator(".wb-hit")).to_have_count(0)
 
@@ -113,7 +152,7 @@ def test_keys_work_after_a_button_and_in_either_case(notebook, view):
     view.get_by_role("button", name="Zoom in", exact=True).click()
     notebook.page.keyboard.press("Shift+F")
     expect(view.locator(".wb-crumbs [aria-current]")).to_have_text("head")
-    expect(notebook.page.locator(".jp-CodeCell")).to_have_count(2)
+    expect(notebook.page.locator(".jp-CodeCell")).to_have_count(2 + len(CROWDED))
 
 
 def test_an_edit_appears_when_its_cell_ends(notebook, view):

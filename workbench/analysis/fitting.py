@@ -1,16 +1,20 @@
 """Sample inputs that are large enough to run, which only the shapes inside the model can tell."""
 
+import bisect
 from collections.abc import Sequence
 from typing import Any
 
+from workbench.analysis.frozen import FrozenAxis, find_frozen
 from workbench.analysis.shapes.inference import infer_once
 from workbench.analysis.shapes.trace import Visit
 from workbench.ir import Node, Program, TensorType, Value
 from workbench.ir.queries import is_op
 from workbench.runtime import inputs
 from workbench.runtime.inputs.dims import Dims, Shapes, input_sizes, warn_of_mismatch
+from workbench.runtime.inputs.formulas import parse_formula
 
 _STRETCHES = [2**power for power in range(11)]
+_LONGEST_TIED = 2**24
 
 Sized = dict[Value, tuple[int, ...]]
 
@@ -27,23 +31,50 @@ def sample_inputs(
 def sample_shapes(
     program: Program, dims: Dims | None = None, shapes: Shapes | None = None
 ) -> Sized:
-    """Each required input's shape. Default sizes are doubled until every window fits."""
+    """Each required input's shape. Default sizes are doubled until every window fits.
+
+    Where none does, the model may be tied to some sizes, as Whisper is to 80 × 3000.
+    """
     graph = program.graph
     known = input_sizes(graph, dims, shapes)
     implied = {name: size for name, size in inputs.cache_dims(program).items() if name not in known}
 
-    def stretched(stretch: int) -> Sized:
-        return inputs.sample_shapes(graph, {**implied, **(dims or {})}, shapes, stretch)
+    def stretched(stretch: int, tied: Dims | None = None) -> Sized:
+        chosen = {**implied, **(tied or {}), **(dims or {})}
+        return inputs.sample_shapes(graph, chosen, shapes, stretch)
 
     def smallest_that_fits() -> Sized:
         fitting = (sized for sized in map(stretched, _STRETCHES) if _fits(program, sized))
-        return next(fitting, modest)
+        if (found := next(fitting, None)) is None and (tied := _tied(program, dims, shapes)):
+            fitting = (s for s in (stretched(n, tied) for n in _STRETCHES) if _fits(program, s))
+            found = next(fitting, None)
+        return found or modest
 
     modest, doubled = stretched(1), stretched(2)
     if modest == doubled or not any(map(_has_window, program.all_nodes())):
         return modest
     key = "sample shapes", *modest.values(), *doubled.values()
     return program.cache.get(key, smallest_that_fits)
+
+
+def _tied(program: Program, dims: Dims | None, shapes: Shapes | None) -> dict[str, int]:
+    """The size of each open dimension that some node ties to a number."""
+    ties = find_frozen(infer_once(program, dims, shapes))
+    found = {tie.dims[0]: _solved(tie) for tie in ties if len(tie.dims) == 1}
+    named = inputs.input_dims(program.graph)
+    return {name: size for name, size in found.items() if size and name in named}
+
+
+def _solved(tie: FrozenAxis) -> int | None:
+    """The largest solution, since a stride rounds down. The formula is taken to grow."""
+    if (formula := parse_formula(tie.formula)) is None:
+        return tie.size if tie.formula in tie.dims else None
+
+    def size_at(length: int) -> int:
+        return formula.size_at(dict.fromkeys(formula.terms, length)) or 0
+
+    length = bisect.bisect_right(range(_LONGEST_TIED), tie.size, key=size_at) - 1
+    return length if size_at(length) == tie.size else None
 
 
 def _by_name(sized: Sized) -> dict[str, Sequence[int]]:

@@ -9,7 +9,8 @@ from workbench.analysis import Report
 from workbench.errors import InputError, unknown_name
 from workbench.io.atomic import write_whole
 from workbench.ir import Node, Program
-from workbench.render.diagram import dot, engine, folding, svg
+from workbench.ir.cache import Cache
+from workbench.render.diagram import dot, engine, folding, svg, wrapping
 from workbench.render.diagram.captions import captions, edge_tips
 from workbench.render.diagram.layout import lay_out
 from workbench.render.diagram.outline import Outline, outline
@@ -17,13 +18,16 @@ from workbench.render.diagram.paint import FamilyPaint, HeatPaint, Paint, fold_v
 from workbench.render.diagram.parts import Part
 from workbench.render.diagram.sizes import Sizes, figures_of
 from workbench.render.diagram.svg import Drawing
+from workbench.render.diagram.wrapping import Room
 from workbench.render.html import Html
-from workbench.results import Amount, NodeTable, Overlay
+from workbench.results import Amount, NodeTable, Overlay, Result
 from workbench.runtime.inputs import Inputs
 from workbench.structure import Item, Layer, Name, names_in, nodes_of, one_or_many
 
 LAYOUT_SECONDS = 5.0
 MOST_BOXES = 1200
+_READABLE_SCALE = 0.5  # Down to about this, the browser keeps a box's title at 11 pixels.
+_COARSER = 24, 12, 6, 2  # boxes between the inputs and the outputs
 _OPTIONS = ("dims", "shapes", "inputs", "focus", "open", "shape_arithmetic")
 _WIDGET_OPTIONS = ("height", "panel")  # Accepted here too, so that both take the same options.
 _PNG_DPI, _PNG_SIDE, _PNG_PIXELS = 144, 30_000, 60e6
@@ -53,12 +57,16 @@ class Picture:
         engine.warm_up()
         self.program, self.shape_arithmetic = program, bool(shape_arithmetic)
         self.sizes, self.color = Sizes(program, inputs, dims, shapes), color
-        self.overlay: Overlay | None = overlay_for(color, self.sizes)
+        self._overlays = Cache()
+        self.overlay: Overlay | None = self._overlay(color, self.sizes)
         self.focus: Part | None = None
         self.opened: set[str] = set()
         self.outline: Outline = outline(program, self.shape_arithmetic)
         self._drawn: tuple[object, Drawing] | None = None
-        self._totals: tuple[object, dict[Part, Amount]] = (None, {})
+        self._room: Room | None = None  # Only a widget has limits.
+        self._most: int | None = None
+        self._wrapped: tuple[Part | None, Mapping[Part, int]] = None, {}  # a top, and its columns
+        self._first: set[str] | None = None  # what `opened` was, before the user changed it
         self._columns: tuple[object, list[Overlay]] = (None, [])
         if focus is not None:
             self.focus = self.locate(self._one(focus))
@@ -84,6 +92,8 @@ class Picture:
             self.unfold(self.top)
         elif names is None:
             self.fold()
+        elif names is False:
+            self._fit()
         elif names:
             for part in (
                 self.locate(item) for name in one_or_many(names) for item in self._lookup(name)
@@ -95,6 +105,40 @@ class Picture:
     def fold(self) -> None:
         """Close everything but what a first picture has open."""
         self.opened = folding.first_opened(self.outline, self.top, self.sizes.idle)
+        self._fit()
+
+    def make_room(self, room: Room) -> None:
+        """Fit a first picture into so many pixels. One that was changed since stays."""
+        self._room = room
+        if self.opened == self._first:
+            self._fit()
+
+    def _fit(self) -> None:
+        """Wrap it into columns; or else close its groups; or else gather its boxes into fewer."""
+        if (room := self._room) and not self._wrap(room) and self.top.children:
+            self.opened = set()
+            count = 0 if self.focus else len(self.top.children)
+            coarser = (most for most in _COARSER if most < count)
+            while not self._wrap(room) and (most := next(coarser, None)):
+                self._most = most
+                self.show_shape_arithmetic(self.shape_arithmetic)
+        self._first = set(self.opened)
+
+    def _wrap(self, room: Room) -> bool:
+        """Choose the number of columns, and say whether the picture then fits."""
+
+        def scale(columns: Mapping[Part, int]) -> float:
+            self._wrapped = self.top, columns
+            return room.scale(self.drawing().layout)
+
+        if scale({}) >= _READABLE_SCALE:
+            return True
+        drawing = self.drawing()
+        counts = () if drawing.notes else room.column_counts(drawing.layout)
+        best = max((wrapping.columns(drawing.diagram, n) for n in counts), key=scale, default={})
+        if not (fits := scale(best) >= _READABLE_SCALE):
+            self._wrapped = None, {}
+        return fits
 
     def unfold(self, group: Part) -> None:
         """Open a group and all groups inside it."""
@@ -114,13 +158,20 @@ class Picture:
             self.opened |= folding.first_opened(self.outline, part, self.sizes.idle)
 
     def paint_by(self, color: Any) -> None:
-        self.overlay, self.color = overlay_for(color, self.sizes), color
+        self.overlay, self.color = self._overlay(color, self.sizes), color
 
     def resize(self, sizes: Sizes) -> None:
-        self.overlay, self.sizes = overlay_for(self.color, sizes), sizes
+        self.overlay, self.sizes = self._overlay(self.color, sizes), sizes
+
+    def _overlay(self, color: Any, sizes: Sizes) -> Overlay | None:
+        """A result does not change, so its colours are kept. A dictionary may."""
+        if not isinstance(color, Result | Overlay):
+            return overlay_for(color, sizes)
+        kept = self._overlays.at(self.program.version)
+        return kept.get(id(color), lambda: (color, overlay_for(color, sizes)))[1]
 
     def show_shape_arithmetic(self, shown: bool) -> None:
-        self.shape_arithmetic, self.outline = shown, outline(self.program, shown)
+        self.shape_arithmetic, self.outline = shown, outline(self.program, shown, self._most)
         self.focus = self.focus and self.outline.find(self.focus.id)
 
     def refresh(self) -> None:
@@ -141,6 +192,15 @@ class Picture:
         if self.focus is not None and self.drawing().diagram.shown(part) is None:
             self.focus = None
 
+    def reveal_if_there_is_room(self, part: Part) -> None:
+        """The same, but a first picture stays whole."""
+        first = self._first if self.opened == self._first and not self.focus else None
+        self.reveal(part)
+        if first is not None and self._room:
+            if self._room.scale(self.drawing().layout) < _READABLE_SCALE:
+                self.opened = first
+            self._first = set(self.opened)
+
     # Drawing
 
     def drawing(self) -> Drawing:
@@ -159,9 +219,10 @@ class Picture:
 
     def totals(self) -> Mapping[Part, Amount]:
         """The painted figure of each part."""
-        if self._totals[0] != (key := (self.overlay, self.outline)):
-            self._totals = key, fold_values(self.overlay, self.outline) if self.overlay else {}
-        return self._totals[1]
+        overlay, known = self.overlay, self.outline.totals
+        if overlay is not None and overlay not in known:
+            known[overlay] = fold_values(overlay, self.outline)
+        return known[overlay] if overlay else {}
 
     def figures(self, nodes: Collection[Node]) -> dict[str, str]:
         """Every figure of the result that is painted, for these nodes together."""
@@ -187,7 +248,7 @@ class Picture:
         return engine.run_dot(graph.source, "png", 6 * LAYOUT_SECONDS)
 
     def _view(self) -> object:
-        return self.outline, self.sizes, self.focus, frozenset(self.opened)
+        return self.outline, self.sizes, self.focus, frozenset(self.opened), self._wrapped
 
     def _draw(self) -> Drawing:
         failure = None
@@ -204,7 +265,8 @@ class Picture:
 
     def _attempts(self) -> Iterator[tuple[folding.Diagram, bool, str]]:
         """Ever coarser diagrams, each with whether to hurry and with what to tell the user."""
-        diagram = folding.fold(self.outline, self.opened, self.focus)
+        columns = self._wrapped[1] if self._wrapped[0] is self.top else {}
+        diagram = folding.fold(self.outline, self.opened, self.focus, columns)
         if len(diagram.boxes) <= MOST_BOXES:
             yield diagram, False, ""
         else:

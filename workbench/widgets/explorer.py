@@ -9,13 +9,14 @@ from typing import Any
 import traitlets
 from IPython.core.getipython import get_ipython
 
-from workbench.errors import InputError
+from workbench.errors import BackendError, InputError
 from workbench.ir import Node, Program, Value
 from workbench.render.diagram import search
 from workbench.render.diagram.marks import Marks
 from workbench.render.diagram.paint import COSTS
 from workbench.render.diagram.parts import Part
 from workbench.render.diagram.selection import Selection, Target
+from workbench.render.diagram.wrapping import Room
 from workbench.render.picture import Picture
 from workbench.structure import names_in
 from workbench.support import collector_paused, printable
@@ -25,7 +26,13 @@ from workbench.widgets.base import Widget, request
 HEIGHT = 540  # With a line of code above it, this fits a notebook in a window of 1280×720.
 
 _HITS_AT_ONCE = 100
+_LEAST_ROOM = 120  # pixels; no picture would be of use in less
 _FOLLOWED_BOXES = 60  # Beyond this, the layers that a debugger has left behind are closed again.
+
+
+def _room_in(height: int, panel: bool) -> Room:
+    """A guess at what is left for the graph. A browser that has less asks for `make_room`."""
+    return Room(640 if panel else 1000, max(height - 95, 200))
 
 
 class Explorer(Widget):
@@ -54,6 +61,8 @@ class Explorer(Widget):
         if not isinstance(height, int) or height < 120:
             raise InputError(f"height must be a number of pixels from 120 up, not {height!r}.")
         self._picture = Picture(program, color, **options)
+        with collector_paused(), contextlib.suppress(BackendError):  # Drawing it says so again.
+            self._picture.make_room(_room_in(height, panel))
         self._lock = threading.RLock()  # JupyterLab's requests may come on a thread of their own.
         self._chosen = Selection(self._picture)
         self._is_telling = self._reads_all = False
@@ -96,7 +105,9 @@ class Explorer(Widget):
             self._notice_edit()
             finished = done if done is None or isinstance(done, Container) else set(done)
             self._marks = Marks(current, finished, frozenset(live), frozenset(breakpoints), follow)
-            if follow and current is not None:
+            if follow and current is not None and finished == set():
+                self._picture.reveal_if_there_is_room(self._picture.outline.part_for(current))
+            elif follow and current is not None:
                 self._follow(self._picture.outline.part_for(current))
             if self._sent[0] is self._picture.drawing():
                 self._progress = self._progress_state()
@@ -155,6 +166,12 @@ class Explorer(Widget):
     def _fold(self) -> None:
         with self._changing():
             self._picture.fold()
+
+    @request
+    def _make_room(self, width: float, height: float) -> None:
+        if self._chosen.target is None and min(width, height) >= _LEAST_ROOM:
+            with self._changing():
+                self._picture.make_room(Room(width, height))
 
     @request
     def _focus(self, target: str) -> None:
@@ -236,7 +253,7 @@ class Explorer(Widget):
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
-        # On a large model a full collection takes longer than drawing, so it comes afterwards.
+        # On a large model a collection may take longer than drawing, so it comes afterwards.
         with self._lock, collector_paused():
             self._notice_edit()
             yield

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import traitlets
 
+from workbench.analysis.shapes.facts import Certainty
 from workbench.debug import Debugger, find_nan
 from workbench.errors import ExecutionError, InputError
 from workbench.ir import Program
@@ -405,14 +406,19 @@ class View(Explorer):
     def _sizes_note(self) -> html.Html:
         """What the sizes rest on, with the click that makes them surer."""
         sizing, sizes, measured = self._sizing, self._picture.sizes, self._measured()
+        unknowns = sizes.report.unknowns if sizes.is_quick and sizes.report else ()
+        obstacle = next((each for each in unknowns if each.kind is Certainty.UNKNOWN), None)
+        doubt = "Some sizes are unknown, so costs are lower bounds."
+        if obstacle:
+            doubt = f"{printable(obstacle, 240)} So costs are lower bounds."
         if sizing.is_at_inputs and sizes is sizing.chosen:
             samples = html.note("Shapes and costs are for sample inputs.")
-            return samples if sizing.are_samples else html.Html()
+            warning = html.note(doubt, warning=True) if obstacle else ""
+            return html.join([samples if sizing.are_samples else "", warning])
         if sizing.inputs is not None and not measured:
             return _offer("These are not the sizes of your inputs.", "Back to the inputs")
-        if not (sizes.is_quick and sizes.report and sizes.report.unknowns):
+        if not unknowns:
             return html.Html()
-        doubt = "Some sizes are unknown, so costs are lower bounds."
         if measured and measured.inputs is not None:
             return _offer(doubt, "Settle with its inputs")
         can_sample = sizing.can_sample and not measured

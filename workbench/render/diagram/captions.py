@@ -131,8 +131,11 @@ class _Writer:
         if len(nodes) <= 3 and len(operators) <= 22:
             content = operators
         elif group.kind is Kind.CHUNK:
-            common = Counter(node.op_type for node in nodes).most_common(2)
-            often = [f"{count:,} {op_type}" for op_type, count in common if count > 2]
+            counts, family = Counter(node.op_type for node in nodes), families(self._program)
+            products = {node.op_type for node in nodes if family[node] is Family.CONTRACTION}
+            telling = [op for op, count in counts.most_common() if count > 2 or op in products]
+            telling.sort(key=lambda op: op not in products)
+            often = [f"{counts[op]:,} {op}" for op in telling[:2]]
             return " · ".join([f"{len(group.nodes):,} nodes", *often])
         else:
             content = f"{len(group.nodes):,} nodes"

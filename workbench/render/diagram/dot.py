@@ -13,7 +13,7 @@ from workbench.render.html import escape
 from workbench.render.palette import GREY
 from workbench.support.text import wrapped
 
-HEADING_HEIGHT = 16
+HEADING_HEIGHT = 20
 _FONTS = "Helvetica,Arial,Liberation Sans"
 _INKS = {"title": "#1c2024", "warning": "#c2410c"}
 _GRAPH = {"nodesep": "0.3", "ranksep": "0.27", "newrank": "true", "labeljust": "l"}
@@ -83,6 +83,9 @@ def _add_edge(graph: Any, edge: Edge, diagram: Diagram) -> None:
     (source, target), ranks, id = edge, diagram.ranks, edge_id(edge)
     if fork := diagram.forks.get(edge):
         graph.edge(fork.id, target.id, id=id, weight=_weight(ranks[target] - fork.rank + 1))
+    elif edge in diagram.turns:
+        sides = {"tailport": "e", "headport": "w"} if ranks[target] < ranks[source] else {}
+        graph.edge(source.id, target.id, id=id, constraint="false", **sides)
     elif Kind.STUB in (source.kind, target.kind):
         graph.edge(source.id, target.id, id=id, weight="2")
     elif ranks[target] < ranks[source]:

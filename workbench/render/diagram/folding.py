@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -42,14 +42,23 @@ class Diagram:
     results: dict[Part, dict[Value, None]] = field(default_factory=dict)  # what leaves each box
     ranks: dict[Part, int] = field(default_factory=dict)
     forks: dict[Edge, Fork] = field(default_factory=dict)
+    turns: set[Edge] = field(default_factory=set)  # the edges from one column to another
 
     def shown(self, part: Part) -> Part | None:
         """The box or frame that shows `part`, or the closed group that holds it."""
         return part if part in self.frames else self.box_of.get(part.leaves[-1])
 
 
-def fold(outline: Outline, opened: Container[str], focus: Part | None = None) -> Diagram:
-    """The whole model, one group, or a leaf's neighbourhood, with the `opened` ids unfolded."""
+def fold(
+    outline: Outline,
+    opened: Container[str],
+    focus: Part | None = None,
+    columns: Mapping[Part, int] = {},
+) -> Diagram:
+    """The whole model, one group, or a leaf's neighbourhood, with the `opened` ids unfolded.
+
+    `columns` has the column of each leaf, in a picture that is wrapped.
+    """
     top = focus or outline.root
     if top.children or top is outline.root:
         diagram = _unfolded(top, opened)
@@ -57,6 +66,9 @@ def fold(outline: Outline, opened: Container[str], focus: Part | None = None) ->
         near = _neighbourhood(outline, top)
         diagram = Diagram(near, [], {leaf: leaf for leaf in near})
     beyond = _connect(diagram, outline.leaves)
+    diagram.turns = {
+        edge for edge in diagram.edges if len({columns.get(box.leaves[-1]) for box in edge}) > 1
+    }
     diagram.ranks = _ranks(diagram)
     beyond.update({edge: diagram.edges.pop(edge) for edge in _too_long(diagram)})
     _add_stubs(diagram, beyond)
@@ -152,10 +164,10 @@ def _connect(diagram: Diagram, leaves: Iterable[Part]) -> dict[Edge, dict[Value,
 
 def _ranks(diagram: Diagram) -> dict[Part, int]:
     """About the row of each box. Folded layers can form cycles, whose last edge points up."""
-    after = defaultdict(list)
-    for source, target in diagram.edges:
+    after, edges = defaultdict(list), [edge for edge in diagram.edges if edge not in diagram.turns]
+    for source, target in edges:
         after[source].append(target)
-    order = _sorted(diagram.boxes, diagram.edges, after)
+    order = _sorted(diagram.boxes, edges, after)
     ranks = dict.fromkeys(order, 0)
     for box, index in order.items():
         after[box] = [target for target in after[box] if order[target] > index]
@@ -215,7 +227,8 @@ def _add_forks(diagram: Diagram) -> None:
     """Let a value enter a frame once and fork inside, so that a skip connection stays in it."""
     bundles = defaultdict(list)
     for (source, target), values in diagram.edges.items():
-        if diagram.ranks[target] > diagram.ranks[source] and target.kind is not Kind.STUB:
+        is_downward = diagram.ranks[target] > diagram.ranks[source]
+        if is_downward and target.kind is not Kind.STUB and (source, target) not in diagram.turns:
             bundles[source, next(iter(values)), _branch(source, target)].append(target)
     for (source, _, _), targets in bundles.items():
         if len(targets) > 1:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -31,6 +32,19 @@ def regroup(root: Part, leaves: Sequence[Part]) -> None:
         group.adopt(children)
 
 
+def coarsen(root: Part, leaves: Sequence[Part], most: int) -> None:
+    """Leave at most that many groups under `root`, and half as many inputs, and outputs."""
+    children = [child for child in root.children if not _is_port(child)]
+    crossing = _values_alive(leaves)
+    while len(children) > most:
+        fewer = _chunked(children, max(math.ceil(len(children) / most), 2), crossing)
+        children = fewer if len(fewer) < len(children) else [_chunk(children)]
+    for kind in Kind.INPUT, Kind.OUTPUT:
+        ports = [p for p in root.children if _is_port(p) and p.leaves[0].kind is kind]
+        children += [_bundle(f"{kind}s", ports)] if len(ports) > max(most // 2, 1) else ports
+    root.adopt(children)
+
+
 def bundle_ports(ports: list[Part]) -> list[Part]:
     """Gather many inputs or outputs, such as a decoder's cache, by the start of their names."""
     if len(ports) <= _MOST_PORTS:
@@ -47,7 +61,8 @@ def bundle_ports(ports: list[Part]) -> list[Part]:
 
 
 def _bundle(name: str, ports: list[Part]) -> Part:
-    return Part(Kind.CHUNK, name, ("ports", ports[0].identity), value=ports[0].value).adopt(ports)
+    identity = "ports", ports[0].identity, ports[-1].identity
+    return Part(Kind.CHUNK, name, identity, value=ports[0].value).adopt(ports)
 
 
 def _is_port(part: Part) -> bool:

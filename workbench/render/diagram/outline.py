@@ -3,12 +3,14 @@
 import re
 from collections import ChainMap, Counter, deque
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from workbench.ir import Function, Graph, Node, Program, Value, ordering, required_inputs
 from workbench.ir.validation import find_faults
 from workbench.render.diagram import grouping
 from workbench.render.diagram.constants import is_inlined
 from workbench.render.diagram.parts import Kind, Link, Part
+from workbench.results import Amount, Overlay
 from workbench.structure import Layer, layers, nodes_of, shape_arithmetic
 
 # Functions that each call the next one twice would otherwise unfold without end.
@@ -19,15 +21,16 @@ Scope = tuple[str, ...]
 Sources = ChainMap[Value, Part]
 
 
-def outline(program: Program, with_shape_arithmetic: bool) -> "Outline":
-    key = ("outline", with_shape_arithmetic)
-    return program.cache.get(key, lambda: Outline(program, with_shape_arithmetic))
+def outline(program: Program, with_shape_arithmetic: bool, most: int | None = None) -> "Outline":
+    """`most` limits the boxes between the inputs and the outputs while all groups are closed."""
+    key = ("outline", with_shape_arithmetic, most)
+    return program.cache.get(key, lambda: Outline(program, with_shape_arithmetic, most))
 
 
 class Outline:
     """Everything that a picture of the program can show. It is built in linear time."""
 
-    def __init__(self, program: Program, with_shape_arithmetic: bool) -> None:
+    def __init__(self, program: Program, with_shape_arithmetic: bool, most: int | None) -> None:
         self.program, self._version = program, program.version
         self.faults = [fault for graph in program.top_graphs() for fault in find_faults(graph)]
         self.faulty = {node for fault in self.faults for node in fault.nodes}
@@ -41,6 +44,10 @@ class Outline:
         self.root = Part(Kind.LAYER, program.name, ("root",), layer=self._layers.root)
         self._fill(self.root, program.graph, ChainMap(), ())
         grouping.regroup(self.root, self.leaves)
+        if most is not None:
+            grouping.coarsen(self.root, self.leaves, most)
+        self.totals: WeakKeyDictionary[Overlay, dict[Part, Amount]] = WeakKeyDictionary()
+        """The figure of each part, for whatever has been painted on it."""
         self.copies = Counter(self.root.nodes) if program.functions else Counter[Node]()
         """How many calls show each node of a function."""
 
@@ -92,7 +99,7 @@ class Outline:
         sources.update(zip(declared, inputs, strict=True))
         drawn: dict[Node, Part] = {}
         readers: list[tuple[Value | None, Part]] = []
-        for node in ordering(graph).nodes:
+        for node in _drawing_order(graph):
             if node in self.faulty or not (node in self._minor or is_inlined(node)):
                 drawn[node] = self._node(node, sources, scope, readers)
                 self.parts.setdefault(node, drawn[node])
@@ -190,6 +197,23 @@ class Outline:
         leaf.position = len(self.leaves)
         self.leaves.append(leaf)
         return leaf
+
+
+def _drawing_order(graph: Graph) -> list[Node]:
+    """The running order, but what only prepares a weight waits until that is read.
+
+    Quantizers put all such nodes first, where they would be folded far from their readers.
+    """
+    places = {node: place for place, node in enumerate(ordering(graph).nodes)}
+    preparing: dict[Node | None, None] = {}
+    for node in places:
+        are_fixed = (v.tensor is not None or v.producer in preparing for v in node.operands)
+        if all(are_fixed) and not node.subgraphs:
+            preparing[node] = None
+    for node in filter(None, reversed(preparing)):
+        readers = (places.get(reader, 0) for value in node.results for reader in value.consumers)
+        places[node] = max(min(readers, default=0), places[node])
+    return sorted(places, key=places.__getitem__)
 
 
 def _dispensable(program: Program) -> frozenset[Node]:

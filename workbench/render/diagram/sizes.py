@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from workbench import analysis
 from workbench.analysis.fitting import sample_shapes
+from workbench.analysis.shapes.inference import sizes_key
 from workbench.analysis.sizes import format_size, is_formula
 from workbench.errors import WorkbenchError
 from workbench.ir import Node, Program, Value, ValueType, required_inputs
+from workbench.ir.cache import Cache
 from workbench.results import Amount, Overlay, roll_up
 from workbench.runtime.inputs import dim_name, free_dims, input_dims, input_shapes, is_static
 from workbench.runtime.inputs.feeds import Inputs, check_feeds, shapes_of
@@ -50,7 +52,9 @@ class Sizes:
                 if name and name not in derived:
                     axes.setdefault(name, Axis(name, size if is_static(size) else None, default))
         self.axes = list(axes.values())
-        self._columns: dict[str, Overlay] = {}
+        # Every view of the program shares these. Made anew, they would soon cost a full collection.
+        key = "drawn sizes", sizes_key(program, dims, shapes)
+        self._kept = Cache() if inputs is not None else program.cache.get(key, Cache)
 
     def resized(self, sizes: Mapping[str, int | None]) -> Sizes:
         """The same program with these sizes of `axes`. None leaves one open."""
@@ -84,7 +88,10 @@ class Sizes:
         is_bound = self._inputs is not None or (self.is_quick and not self.assumption)
         if is_bound and self.report is not None:
             return self.report.types
-        return analysis.infer_types(self.program, dims=self._dims, shapes=self._shapes)
+        return self._kept.get(
+            "types",
+            lambda: analysis.infer_types(self.program, dims=self._dims, shapes=self._shapes),
+        )
 
     @functools.cached_property
     def report(self) -> analysis.Report | None:
@@ -116,6 +123,11 @@ class Sizes:
 
     def overlay(self, title: str, fields: Sequence[str], format: Callable[[float], str]) -> Overlay:
         """The sum of these figures for each node. Without a report, all are unknown."""
+        return self._kept.get((title, *fields), lambda: self._overlay(title, fields, format))
+
+    def _overlay(
+        self, title: str, fields: Sequence[str], format: Callable[[float], str]
+    ) -> Overlay:
         if self.report is None:
             return Overlay(title, dict.fromkeys(self.program.labels()), format)
         nodes = self.program.nodes_by_label()
@@ -129,11 +141,11 @@ class Sizes:
 
     def totals(self, nodes: Collection[Node], *titles: str) -> dict[str, str]:
         """These sums over `nodes` as text, but for those that are zero."""
-        columns = self.report.node_table.columns if self.report else ()
-        for name, title, format, *_ in columns:
-            if title in titles and title not in self._columns:
-                self._columns[title] = self.overlay(title, [name], format)
-        return figures_of([self._columns[t] for t in titles if columns], nodes, self.program)
+        if self.report is None:
+            return {}
+        columns = {column.title: column for column in self.report.node_table.columns}
+        overlays = [self.overlay(t, [columns[t].name], columns[t].format) for t in titles]
+        return figures_of(overlays, nodes, self.program)
 
 
 def figures_of(

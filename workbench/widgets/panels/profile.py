@@ -27,6 +27,7 @@ class ProfilePanel(TablePanel):
         self.bars, self.timeline = self.ranking, Timeline(profile)
         self.inside = [self.bars, self.timeline]
         self._words = ProfileBars(profile)
+        self._summary = html.join(profile.summary[:1])  # The list says the rest.
 
     def ranked(self) -> RankedList:
         whole = roll_up(row.figures["seconds"] for row in self.table.rows).known or 1
@@ -47,7 +48,7 @@ class ProfilePanel(TablePanel):
 
     def describe(self, choice: Choice | None) -> html.Html:
         if choice is None:
-            return html.join(self.result.summary[:1])  # The list says the rest.
+            return self._summary
         if choice.group in ("", choice.name) and (words := self._words.details(choice.name)):
             return html.Html(words)
         return super().describe(choice)

@@ -6,6 +6,7 @@ const SMALLEST_READABLE = 0.45; // Below this scale, a box has no room even for 
 const NARROWEST = 0.8; // A line is condensed this far before it is cut or left out.
 const SPAN_GAP = 7;
 const CROWDED = 14; // With text larger than this, badges would run into each other.
+const TOUCH = 1.5; // how far a badge reaches into its box
 const LEADING = 1.1;
 const STUCK_TITLE = 18; // pixels from one title that is held at the edge to the next
 
@@ -58,11 +59,14 @@ class Line {
     return isWhole;
   }
 
-  /** How wide its first span is, at `size` or more. @param {number} size */
-  nameWidth(size) {
-    const [{ element, font, size: own }] = this.spans;
-    Line.#ruler.font = font;
-    return (Line.#ruler.measureText(element.textContent).width * Math.max(own, size)) / 100;
+  /** How wide its first spans are, at `size` or more. @param {number} size */
+  width(size, count = this.spans.length) {
+    return this.spans.slice(0, count).reduce((sum, { element, font, size: own }) => {
+      Line.#ruler.font = font;
+      const width =
+        (Line.#ruler.measureText(element.textContent).width * Math.max(own, size)) / 100;
+      return sum + SPAN_GAP + width;
+    }, -SPAN_GAP);
   }
 
   reset() {
@@ -73,14 +77,57 @@ class Line {
   }
 }
 
+/** @param {Element} badge @param {number} size Of its text. */
+function sizeOf(badge, size) {
+  const [width, height] = ["width", "height"].map(
+    (side) => (Number(badge.firstElementChild.getAttribute(side)) * size) / LEAST_PIXELS,
+  );
+  return { width, height };
+}
+
+/** Where a box's badge may go, the best first. @param {Rect} box @returns {Rect[]} */
+function spotsAround(box, { width, height }) {
+  const [right, middle] = [box.x + box.width, box.y + (box.height - height) / 2];
+  return [
+    { x: Math.max(right + 8 - width, box.x + box.width / 2 + 6), y: box.y + TOUCH - height },
+    { x: right - TOUCH, y: middle },
+    { x: box.x + TOUCH - width, y: middle },
+  ].map((corner) => ({ ...corner, width, height }));
+}
+
+/** What lies beyond the canvas, or under its buttons, while the graph is fitted. @param {Viewport} view @returns {Rect[]} */
+function outOfSight({ size: [width], room, scale }) {
+  const [spare, far] = [Math.max(room[0] / scale - width, 0) / 2 + (EDGE - 6) / scale, 1e7];
+  return [
+    { x: -spare - far, y: -far, width: far, height: 2 * far },
+    { x: width + spare, y: -far, width: far, height: 2 * far },
+    { x: -far, y: -EDGE / scale - far, width: 2 * far, height: far },
+  ];
+}
+
+/**
+ * Move a badge to the first spot that is free, or else hide it.
+ * @param {Element} badge @param {Rect} owner @param {Rect[]} spots @param {Rect[]} taken
+ */
+function place(badge, owner, spots, taken) {
+  const meets = (/** @type {Rect} */ a, /** @type {Rect} */ b) =>
+    Math.min(a.x + a.width, b.x + b.width) - Math.max(a.x, b.x) > TOUCH + 0.5 &&
+    Math.min(a.y + a.height, b.y + b.height) - Math.max(a.y, b.y) > TOUCH + 0.5;
+  const spot = spots.find((spot) => !taken.some((other) => meets(spot, other)));
+  badge.setAttribute("visibility", spot ? "visible" : "hidden");
+  if (!spot) return;
+  taken.push(spot);
+  const scale = spot.height / Number(badge.firstElementChild.getAttribute("height"));
+  const [x, y] = [spot.x - owner.x, spot.y - owner.y];
+  badge.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+}
+
 class Lettering {
   /** @type {{rect: Rect, isGroup: boolean, lines: Line[], badge: Element | null, figure?: Line}[]} */
   #boxes = [];
-  /** @type {{rect: Rect, title: SVGGElement, plate: Element, line: Line, parent: string | null, id: string}[]} */
+  /** @type {{rect: Rect, title: SVGGElement, plate: Element, line: Line, badge: Element | null, parent: string | null, id: string}[]} */
   #headings = [];
-  /** @type {SVGGElement[]} */
-  #badges = [];
-  #size = LEAST_PIXELS;
+  #size = 0;
 
   /** @param {SVGGElement} world @param {Graph} graph */
   load(world, graph) {
@@ -123,16 +170,16 @@ class Lettering {
       title.append(...patch, plate, heading.querySelector(".wb-toggle"), line.text);
       heading.append(title);
       heading.parentNode.append(heading); // A title that is held at the edge lies over the boxes.
-      return { rect: graph.rect(id), title, plate, line, id, parent: graph.parentOf(id) };
+      const badge = heading.querySelector(".wb-badge");
+      return { rect: graph.rect(id), title, plate, line, badge, id, parent: graph.parentOf(id) };
     });
-    this.#badges = all(".wb-badge");
-    this.#size = LEAST_PIXELS;
+    this.#size = 0;
   }
 
   /** @param {Viewport} view */
   follow(view) {
     const size = Math.ceil((4 * LEAST_PIXELS) / clamp(view.scale, SMALLEST_READABLE, 1)) / 4;
-    if (size !== this.#size) this.#resize(size);
+    if (size !== this.#size) this.#resize(size, view);
     /** How far down the screen the titles reach, inside each frame. @type {Map<string, number>} */
     const floors = new Map();
     const row = Math.max(STUCK_TITLE / Math.max(view.scale, SMALLEST_READABLE), 1.4 * size);
@@ -150,36 +197,36 @@ class Lettering {
       title.setAttribute("transform", `translate(${across} ${down})`);
       title.classList.toggle("wb-held", isHeld);
       if (isHeld) {
-        const shape = { y: 14 - row / 2, width: line.nameWidth(size) + 27, height: row };
+        const shape = { y: 14 - row / 2, width: line.width(size, 1) + 27, height: row };
         for (const [name, value] of Object.entries(shape)) plate.setAttribute(name, `${value}`);
       }
       floors.set(id, down ? rect.y + down + row : floor);
     }
   }
 
-  /** @param {number} size The least size of text, in the graph's own units. */
-  #resize(size) {
+  /** @param {number} size The least size of text, in the graph's own units. @param {Viewport} view */
+  #resize(size, view) {
     this.#size = size;
     for (const { line, rect } of this.#headings) {
       line.reset();
       if (size > LEAST_PIXELS) line.letter(size, rect.width - 30);
     }
-    for (const badge of this.#badges) {
-      // A box's badge grows up and out from its corner, away from the title.
-      const [width, height] = ["width", "height"].map((side) =>
-        Number(badge.firstElementChild.getAttribute(side)),
-      );
-      const [x, y] = badge.closest(".wb-box") ? [0.3 * width, height + 2] : [width, height / 2];
-      const style = `scale: ${size / LEAST_PIXELS}; transform-origin: ${x}px ${y}px`;
-      for (const shape of badge.children) shape.setAttribute("style", style);
-      badge.style.display = size > CROWDED && !badge.closest(".wb-box") ? "none" : "";
+    /** What a badge must not cover. @type {Rect[]} */
+    const taken = [...this.#boxes.map(({ rect }) => rect), ...outOfSight(view)];
+    for (const { rect, line, badge } of this.#headings) {
+      const title = { ...rect, width: 30 + line.width(size), height: 14 + size / 2 };
+      taken.push(title);
+      if (!badge) continue;
+      const { width, height } = sizeOf(badge, size);
+      const corner = { x: rect.x + rect.width - 8 - width, y: rect.y + 14 - height / 2 };
+      place(badge, rect, [{ ...corner, width, height }], taken);
     }
     for (const { rect, isGroup, lines, badge, figure } of this.#boxes) {
       const all = figure && size > CROWDED ? [...lines, figure] : lines;
       for (const line of all) line.reset();
       const isInside = size > LEAST_PIXELS && this.#fill(rect, isGroup, all).includes(figure);
       figure?.text.setAttribute("visibility", isInside ? "visible" : "hidden");
-      badge?.setAttribute("visibility", isInside ? "hidden" : "visible");
+      if (badge) place(badge, rect, isInside ? [] : spotsAround(rect, sizeOf(badge, size)), taken);
     }
   }
 
@@ -188,7 +235,7 @@ class Lettering {
     const pitch = Math.max(LEADING * this.#size, 13);
     const height = rect.height - (isGroup ? 10 : 2);
     title.letter(this.#size, rect.width - (isGroup ? 42 : 8));
-    const fitting = rest.filter((line) => line.letter(this.#size, rect.width - 8));
+    const fitting = rest.filter((line) => line.letter(this.#size, rect.width - 14));
     const count = clamp(Math.floor(height / pitch) - 1, 0, fitting.length);
     const kept = [title, ...fitting.slice(fitting.length - count)];
     for (const line of rest) if (!kept.includes(line)) line.text.setAttribute("display", "none");

@@ -165,6 +165,7 @@ class SavedView {
   /** @param {string} action @param {any} args @returns {any} undefined for what needs a kernel */
   #answer(action, args) {
     if (action === "search") return this.#search(args);
+    if (action === "make_room") return null;
     const place = this.#place(args.target);
     const change = {
       select: () => this.#select(args.target, args.reveal),
@@ -193,9 +194,10 @@ class SavedView {
   #search({ query, start = 0 }) {
     const whole = query.trim().toLowerCase();
     const words = whole.split(/\s+/);
+    const matches = (text) => whole && words.every((word) => text.toLowerCase().includes(word));
     const hits = this.#content.hits.filter(
-      ([, name, operator]) =>
-        whole && words.every((word) => `${name} ${operator}`.toLowerCase().includes(word)),
+      ([, name, operator, , maker]) =>
+        matches(`${name} ${operator}`) && (name.toLowerCase() === whole || !matches(maker)),
     );
     const rank = ([, name, operator]) =>
       [

@@ -63,6 +63,8 @@ class Stage {
     this.#link = link;
     const { graph } = this;
     const { view } = graph;
+    view.oncrowded = (width, height) =>
+      graph.selected || link.latest("make_room", { width, height });
     this.search = new Search(link, {
       go: (token) => this.go(token),
       mark: (parts) => graph.markHits(parts),

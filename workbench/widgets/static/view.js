@@ -181,6 +181,7 @@ class View {
         ? "The figures belong to this size."
         : `While this is empty, shapes keep the name and costs assume ${assumed}.`;
       if (input.readOnly || !input.matches(":focus")) input.value = `${size ?? ""}`;
+      input.style.setProperty("--digits", `${input.value.length}`);
     });
   }
 }

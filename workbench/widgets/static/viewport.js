@@ -1,6 +1,7 @@
 // Pan and zoom. A point (x, y) of the graph is at (x * scale + left, y * scale + top) on screen.
 
 const EDGE = 14; // Pixels kept clear around whatever is fitted or brought into sight.
+const TOOLS_WIDTH = 22; // A fitted graph also keeps clear of the buttons on the right.
 const COMFORTABLE = 1;
 
 /** @typedef {{x: number, y: number, width: number, height: number}} Rect */
@@ -14,6 +15,8 @@ class Viewport {
   rest = () => this.start();
   /** Called after each move. */
   onmove = () => {};
+  /** Called when the whole graph cannot be read in its room. @type {(width: number, height: number) => void} */
+  oncrowded = () => {};
   #canvas;
   #world;
   #pointers = new Map();
@@ -50,6 +53,11 @@ class Viewport {
     return this.#canvas.clientHeight;
   }
 
+  /** The pixels that a fitted graph may fill. @returns {[width: number, height: number]} */
+  get room() {
+    return [this.width - 2 * EDGE - TOOLS_WIDTH, this.height - 2 * EDGE];
+  }
+
   close() {
     this.#resizing.disconnect();
   }
@@ -82,11 +90,10 @@ class Viewport {
   /** The whole graph if it can be read so, or else its top. */
   start(smooth = false) {
     const scale = this.#fitting();
-    this.#show(
-      scale < SMALLEST_READABLE ? clamp((this.width - 2 * EDGE) / this.size[0], 0.7, 1) : scale,
-      smooth,
-    );
+    const isCrowded = scale < SMALLEST_READABLE;
+    this.#show(isCrowded ? clamp(this.room[0] / this.size[0], 0.7, 1) : scale, smooth);
     this.rest = () => this.start();
+    if (isCrowded && this.width) this.oncrowded(...this.room);
   }
 
   /** Put a rectangle of the graph in the middle, or its top at the top if it is too tall. */
@@ -125,23 +132,19 @@ class Viewport {
     const [left, top] = [rect.x * this.scale + this.left, rect.y * this.scale + this.top];
     const [right, bottom] = [left + rect.width * this.scale, top + rect.height * this.scale];
     const isInside =
-      left >= 0 && right <= this.width && top >= EDGE && bottom <= this.height - 2 * EDGE;
+      left >= 0 && right <= this.width && top >= EDGE - 1 && bottom <= this.height - EDGE + 1;
     if (!isInside) this.centre(rect);
   }
 
   #fitting() {
     const [width, height] = this.size;
-    return clamp(
-      Math.min((this.width - 2 * EDGE) / width, (this.height - 2 * EDGE) / height),
-      0.005,
-      1.1,
-    );
+    return clamp(Math.min(this.room[0] / width, this.room[1] / height), 0.005, 1.1);
   }
 
   #show(scale, smooth) {
     const [width, height] = this.size;
     const top = Math.max((this.height - height * scale) / 2, EDGE);
-    this.moveTo((this.width - width * scale) / 2, top, scale, smooth);
+    this.moveTo((this.width - TOOLS_WIDTH - width * scale) / 2, top, scale, smooth);
   }
 
   #press(event) {
