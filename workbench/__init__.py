@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.errors import WorkbenchError, WorkbenchWarning
 from workbench.ir import Graph, Node, Value
-from workbench.model import Model, compare, example, examples, load, minimize, parse, sweep
+from workbench.model import Model, compare, example, examples, load, mend, minimize, parse, sweep
 from workbench.ops.machinery import register_op, unregister_op
 from workbench.runtime.engines import OnnxRuntime
 
@@ -37,6 +37,7 @@ __all__ = [
     "examples",
     "load",
     "load_results",
+    "mend",
     "minimize",
     "parse",
     "register_op",

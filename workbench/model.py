@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from workbench.analysis import Report
     from workbench.bench import Timings
     from workbench.checks import Findings
-    from workbench.comparison import Comparison, Reproducer
+    from workbench.comparison import Comparison, Mending, Reproducer
     from workbench.debug import Debugger, Finding
     from workbench.generation import Generation
     from workbench.passes import Rewrite
@@ -485,6 +485,36 @@ def compare(
     trial = comparison.Trial(program, twin, engines, mapping, tolerance, seed)
     feeds = model.sample_inputs(seed=seed) if inputs is None else inputs
     return comparison.compare(trial, feeds, executor, effects=effects)
+
+
+def mend(
+    reference: Model,
+    other: Model,
+    feeds: Inputs | Iterable[Inputs],
+    *,
+    error: float = 0.01,
+    metric: Callable[[dict[str, Any], dict[str, Any]], Any] | None = None,
+    backend: Runner | None = None,
+    mapping: Mapping[str, str | None] | None = None,
+    executor: Executor | None = None,
+) -> Mending[Model]:
+    """A quantized or float16 model, with just enough of its reference spliced back in.
+
+        fix = wb.mend(model, int8, feeds, error=0.05)
+        fix.model.save("mended.onnx")
+        fix.error, fix.restored
+
+    `error` is the most to accept: the relative L2 error of the worst output, pooled over the
+    `feeds`, or else the mean of `metric(expected, actual)`, which gets one feed's outputs by name
+    and gives a number for which lower is better. It is measured on `backend`, by default ONNX
+    Runtime, or NumPy where there is float16. `mapping` is that of `compare`. `executor` spreads
+    the attempts over workers, and Ctrl-C keeps the best so far.
+    """
+    from workbench import comparison
+
+    request = comparison.MendRequest(error, metric, backend, mapping, executor)
+    programs = _program_of(reference), _program_of(other)
+    return comparison.mend(*programs, feeds, request, other._sibling)
 
 
 def minimize(

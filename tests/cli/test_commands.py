@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support import narrowing
 from workbench.cli import main
 
 
@@ -146,3 +147,44 @@ def test_an_empty_path_is_an_error(run, option):
     status, _, complaint = run(f"run example:digits {option}=")
     assert status == 2
     assert "the path is empty" in complaint
+
+
+class TestMend:
+    @pytest.fixture
+    def reference(self, run, tmp_path):
+        reference = narrowing.perceptron()
+        feeds = narrowing.feeds_for(reference, 3)
+        reference.save("float.onnx")
+        narrowing.dynamic(reference).save("int8.onnx")
+        (tmp_path / "feeds").mkdir()
+        for number, feed in enumerate(feeds):
+            np.savez(f"feeds/{number}.npz", **feed)
+        return reference
+
+    def test_it_saves_the_mended_model(self, run, reference):
+        line = "mend float.onnx int8.onnx --error 10% -o mended.onnx --json --inputs"
+        status, out, _ = run(f"{line} feeds")
+        found = json.loads(out)
+        assert (status, found["feeds"], found["restored"]) == (0, 3, [narrowing.WEAK])
+        feeds = narrowing.feeds_for(reference, 3)
+        error = narrowing.error_in_onnxruntime(reference, wb.load("mended.onnx"), feeds)
+        assert found["error"] == pytest.approx(error)
+        assert json.loads(run(f"{line} feeds/0.npz feeds/1.npz")[1])["feeds"] == 2
+
+    def test_it_fails_when_the_error_is_out_of_reach(self, run, reference):
+        narrowing.foreign_float16(reference).save("half.onnx")  # Its output is float16.
+        status, out, _ = run("mend float.onnx half.onnx --inputs feeds --error 1e-6")
+        assert (status, "cannot be reached" in out) == (1, True)
+
+    @pytest.mark.parametrize(
+        ("options", "complaint"),
+        [
+            ("", "--inputs"),
+            ("--inputs feeds --error five", "0.05 or 5%"),
+            ("--inputs feeds -o nowhere/mended.onnx", "folder does not exist"),
+            ("--inputs absent.npz", "absent.npz"),
+        ],
+    )
+    def test_mistakes_are_named(self, run, reference, options, complaint):
+        status, _, said = run(f"mend float.onnx int8.onnx {options}")
+        assert (status, complaint in said) == (2, True)

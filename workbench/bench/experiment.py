@@ -11,10 +11,7 @@ from workbench.bench.grid import Design, Point, Setting, as_setting, format_plac
 from workbench.errors import ExecutionError, InputError, WorkbenchError
 from workbench.runtime import Engine, Runner, get_engine
 from workbench.structure import one_or_many
-from workbench.timing import Sampler, Task, describe_machine, turns
-
-SPIN_PAUSE = 0.15
-"""Seconds for which idle BLAS and ONNX Runtime threads may go on spinning."""
+from workbench.timing import SPIN_PAUSE, Sampler, Task, describe_machine, turns
 
 
 class Skipped(Exception):

@@ -107,6 +107,22 @@ def _parser() -> argparse.ArgumentParser:
     add("--atol", type=float, help="absolute tolerance (default: by dtype)")
     add("--effects", action="store_true", help="rank the nodes by their effect on the outputs")
 
+    add = command(_mend, "model", "--json", "--csv", "--save")
+    add("other", help="its quantized or float16 form")
+    add(
+        "--inputs",
+        type=_path,
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="PATH",
+        help="real feeds: .npz, .npy or .pb files, test_data_set folders, or a folder of those",
+    )
+    add("--error", type=_share, default=0.01, help="the most to accept: 0.05 or 5%% (default: 1%%)")
+    add("-o", "--output", type=_path, metavar="FILE", help="save the mended model")
+    add("--backend", help="where the error is measured (default: onnxruntime; numpy for float16)")
+    add_flags(add)
+
     add = command(_minimize, "model", "--dim", "--inputs", "--seed")
     add(
         "-o", "--output", type=_path, metavar="FOLDER", help="save the model, its data and a script"
@@ -154,6 +170,13 @@ def _size(text: str) -> int:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number such as 0.05 or 5%") from None
 
 
 def _given(text: str) -> str:
@@ -305,6 +328,28 @@ def _compare(arguments: Arguments) -> int:
     )
     _report(comparison, arguments)
     return 0 if comparison.agrees else DIFFERENT
+
+
+def _mend(arguments: Arguments) -> int:
+    """Restore as little of a model as its narrow form needs. Exits with 1 if that falls short."""
+    for path in filter(None, [arguments.output, arguments.save]):
+        if not path.expanduser().parent.is_dir():  # A search takes minutes.
+            raise SaveError(f"Cannot write {path}: its folder does not exist.")
+    backend = one_with_flags(arguments.backend or ONNXRUNTIME, arguments)
+    is_chosen = arguments.backend or backend != wb.OnnxRuntime()
+    feeds = [feed for path in arguments.inputs for feed in _feeds_in(path)]
+    models = _load(arguments.model), _load(arguments.other)
+    fix = wb.mend(*models, feeds, error=arguments.error, backend=backend if is_chosen else None)
+    if arguments.output:
+        fix.model.save(arguments.output)
+    _report(fix, arguments)
+    return 0 if fix.reached else DIFFERENT
+
+
+def _feeds_in(path: Path) -> list[Path]:
+    """A folder may hold many feeds. One of ONNX's test data is itself a feed."""
+    patterns = "*.npz", "*.npy", "test_data_set*"
+    return sorted(found for pattern in patterns for found in path.glob(pattern)) or [path]
 
 
 def _minimize(arguments: Arguments) -> None:

@@ -1,18 +1,23 @@
 """Work on a caller's executor. Only this module knows Dask's ways."""
 
+import contextlib
 import pickle
 import tempfile
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from workbench.errors import ExecutionError, InputError, WorkbenchError
 from workbench.support.host import usable_cores
 from workbench.support.text import a_type
+
+Call: TypeAlias = Callable[[Any], Any]
+Results: TypeAlias = Generator[tuple[Any, Any], None, None]
+MapCalls: TypeAlias = Callable[[Iterable[Call]], Results]
 
 _OWN: dict[str, Any] = {}  # what this process is sharing out, by token
 _RECEIVED: dict[str, Any] = {}
@@ -39,51 +44,84 @@ def submit(executor: Executor, call: Callable[[], Any]) -> Future[Any]:
     return executor.submit(_work, _Job(call), None)
 
 
-def map_shared(
-    executor: Executor | None, shared: Any, calls: Iterable[Callable[[Any], Any]]
-) -> Generator[tuple[Any, Any], None, None]:
-    """Each call with its result for `shared`, in order. Only a few for each worker are read ahead.
+def map_shared(executor: Executor | None, shared: Any, calls: Iterable[Call]) -> Results:
+    """One round of `sharing`."""
+    with sharing(executor, shared) as map_calls:
+        yield from map_calls(calls)
 
-    An executor cannot address its workers, so a job carries only a token, and a worker keeps what
-    it has read. Threads and forked processes find `shared` in memory, Dask's workers get it by
-    broadcast, and other processes read a temporary file.
+
+@contextlib.contextmanager
+def sharing(executor: Executor | None, shared: Any) -> Iterator[MapCalls]:
+    """Gives a function from calls to each call with its result for `shared`, in order.
+
+    Only a few calls for each worker are read ahead, and closing the results cancels those.
+    `shared` reaches a worker once, however often the function is used.
     """
     if executor is None:
-        yield from ((call, call(shared)) for call in calls)
+        yield lambda calls: ((call, call(shared)) for call in calls)
         return
-    token = uuid.uuid4().hex
-    source: Any = None
-    workers = getattr(executor, "_max_workers", None) or usable_cores()
-    client: Any = getattr(executor, "_client", None)
-    if hasattr(client, "scatter"):
-        source = client.scatter(pickle.dumps(shared), broadcast=True, hash=False)
-        workers = sum(client.nthreads().values())
-    pending: deque[tuple[_Job, Future[Any]]] = deque()
+    with tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True) as folder:
+        workers = _Workers(executor, shared, Path(folder, "shared"))
+        _OWN[workers.token] = shared
+        try:
+            yield workers.map
+            wait(workers.abandoned)  # What follows may be timed.
+        finally:
+            del _OWN[workers.token]
 
-    def finished(job: _Job, future: Future[Any]) -> tuple[Any, Any]:
-        nonlocal source
+
+class _Workers:
+    """An executor cannot address its workers, so a job carries only a token for what is shared.
+
+    A worker keeps what it has read. Threads and forked processes find it in memory, Dask's workers
+    get it by broadcast, and other processes read a temporary file.
+    """
+
+    def __init__(self, executor: Executor, shared: Any, file: Path) -> None:
+        self.token, self.abandoned = uuid.uuid4().hex, list[Future[Any]]()
+        self._executor, self._shared, self._file = executor, shared, file
+        self._source: Any = None
+        self._has_started = False
+        self._count = getattr(executor, "_max_workers", None) or usable_cores()
+        client: Any = getattr(executor, "_client", None)
+        if hasattr(client, "scatter"):
+            self._source = client.scatter(_pickled(shared), broadcast=True, hash=False)
+            self._count = sum(client.nthreads().values())
+
+    def map(self, calls: Iterable[Call]) -> Results:
+        pending: deque[tuple[_Job, Future[Any]]] = deque()
+        try:
+            for call in calls:
+                job = _Job(call, self.token)
+                pending.append((job, self._executor.submit(_work, job, self._source)))
+                # The first goes alone, so that its result can settle what the others are given.
+                if not self._has_started or len(pending) >= 2 * self._count:
+                    self._has_started = True
+                    yield self._finished(*pending.popleft())
+            while pending:
+                yield self._finished(*pending.popleft())
+        finally:
+            self.abandoned += [future for _, future in pending if not future.cancel()]
+
+    def _finished(self, job: _Job, future: Future[Any]) -> tuple[Any, Any]:
         if (result := _result(future)) is NotImplemented:
-            if source is None:
-                (source := Path(folder, "shared")).write_bytes(pickle.dumps(shared))
-            result = _result(executor.submit(_work, job, source))
+            if self._source is None:
+                self._file.write_bytes(_pickled(self._shared))
+                self._source = self._file
+            result = _result(self._executor.submit(_work, job, self._source))
         if result is NotImplemented:  # The worker is on a machine that does not see the file.
-            result = _result(executor.submit(_work, job, source.read_bytes()))
+            result = _result(self._executor.submit(_work, job, self._source.read_bytes()))
         return job.call, result
 
-    with tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True) as folder:
-        _OWN[token] = shared
-        try:
-            for number, call in enumerate(calls):
-                pending.append((job := _Job(call, token), executor.submit(_work, job, source)))
-                # The first goes alone, so that its result can settle what the others are given.
-                if not number or len(pending) >= 2 * workers:
-                    yield finished(*pending.popleft())
-            while pending:
-                yield finished(*pending.popleft())
-        finally:
-            del _OWN[token]
-            for _, future in pending:
-                future.cancel()
+
+def _pickled(shared: Any) -> bytes:
+    try:
+        return pickle.dumps(shared)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"The work cannot be sent to other processes: {error}. Define functions with def at "
+            "the top of a module, or use a ThreadPoolExecutor."
+        ) from None
 
 
 def _result(future: Future[Any]) -> Any:

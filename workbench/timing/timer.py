@@ -23,6 +23,9 @@ ROUNDS = 5
 NOISY_SPREAD = 0.25
 """Quartiles further apart than this share of the median are too noisy to conclude from."""
 
+SPIN_PAUSE = 0.15
+"""Seconds for which idle BLAS and ONNX Runtime threads may go on spinning."""
+
 QUIETER = "Stop other work on the machine, or give a larger budget."
 
 _FEWEST_SAMPLES = 3

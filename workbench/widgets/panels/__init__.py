@@ -6,7 +6,7 @@ from typing import Any
 from workbench.support import a_type
 from workbench.analysis import Report
 from workbench.checks import Findings
-from workbench.comparison import Comparison
+from workbench.comparison import Comparison, Mending
 from workbench.debug import Debugger, Finding
 from workbench.errors import InputError
 from workbench.generation import Generation
@@ -18,6 +18,7 @@ from workbench.widgets.panels.base import Panel
 PANELS: dict[type, str] = {
     Profile: "profile:ProfilePanel",
     Comparison: "comparison:ComparisonPanel",
+    Mending: "mending:MendingPanel",
     Report: "report:ReportPanel",
     Debugger: "debugger:DebuggerPanel",
     Finding: "debugger:DebuggerPanel.of_finding",

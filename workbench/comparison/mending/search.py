@@ -1,0 +1,143 @@
+"""Choose the pieces to restore, with few attempts, since each loads a model and runs every feed.
+
+The causes give a rough model of the error, in which squares add up. By it the search restores ever
+more, the best bargain first, until an attempt is good enough. Real errors do not add, so it then
+tries to give pieces back, those that matter least for their price first.
+"""
+
+import contextlib
+import functools
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from workbench.comparison.mending.causes import Cause
+from workbench.comparison.mending.judge import Attempt, Judge
+from workbench.comparison.mending.pieces import Choice
+from workbench.support.parallel import MapCalls
+
+_CONSIDERED = 100  # of the gravest causes, at each step
+_SMALL_STEP, _LARGE_STEP = (
+    0.6,
+    0.2,
+)  # what a step leaves of the squared error, near the goal and not
+_MOST_RETURNS, _FIRST_GROUPS = 48, 24
+_NEAR_FLOOR = 0.05
+
+
+class Search:
+    """`best` is always the best attempt so far, so an interrupt loses nothing."""
+
+    def __init__(self, judge: Judge, start: Attempt, goal: float) -> None:
+        self._judge, self._goal = judge, goal
+        self.attempts = [start]
+        self.causes: Sequence[Cause] = ()
+        self.is_exhausted = False  # It stopped giving pieces back before it had tried each.
+        self._wants_margin = True
+
+    @property
+    def best(self) -> Attempt:
+        def rank(attempt: Attempt) -> tuple[bool, float, float]:
+            shortfall = max(attempt.score.error, self._goal) if attempt.is_complete else math.inf
+            price = self._judge.pieces.price(attempt.choice) if attempt.choice else 0.0
+            return not self._is_enough(attempt), shortfall, price
+
+        return min(self.attempts, key=rank)
+
+    def run(
+        self, causes: Sequence[Cause], map_calls: MapCalls, advanced: Callable[[float], object]
+    ) -> None:
+        self.causes, self._map = causes, map_calls
+        self._advanced = lambda: advanced(min(len(self.attempts) / (_MOST_RETURNS + 12), 1))
+        if not self._first_good(self._ladder()):
+            self._settle_for_less()
+        self._give_back()
+
+    def _is_enough(self, attempt: Attempt) -> bool:
+        error = attempt.score.bound if self._wants_margin else attempt.score.error
+        return attempt.is_complete and error <= self._goal and error < math.inf
+
+    def _settle_for_less(self) -> None:
+        """Even the whole reference falls short, so come near to the least error that was seen."""
+        floor = self.best.score.error
+        self._wants_margin = False
+        if floor > self._goal:
+            self._goal = floor + _NEAR_FLOOR * abs(floor)
+
+    def _first_good(self, choices: Iterable[Choice], limits: Mapping[str, float] = {}) -> bool:
+        """Workers try those that follow meanwhile. That is forgotten, so they change no result."""
+        calls = (functools.partial(Judge.attempt, choice=each, limits=limits) for each in choices)
+        with contextlib.closing(self._map(calls)) as results:
+            for _, attempt in results:
+                self.attempts.append(attempt)
+                self._advanced()
+                if self._is_enough(attempt):
+                    return True
+        return False
+
+    # Restoring
+
+    def _ladder(self) -> Iterator[Choice]:
+        pieces, left = self._judge.pieces, list(self.causes)
+        restored: Choice = frozenset()
+        level = sum(cause.weight for cause in left)
+        while left:
+            restored |= self._best_bargain(left, restored)
+            left = [cause for cause in left if not cause.needs <= restored]
+            remaining = sum(cause.weight for cause in left)
+            is_near = self._goal / 2 < math.sqrt(level) < 3 * self._goal
+            if remaining <= level * (_SMALL_STEP if is_near else _LARGE_STEP):
+                level = remaining
+                yield restored
+        inner = (i for i in pieces.everything if not pieces.has_inner_pieces(pieces.all[i].node))
+        last_resorts = dict.fromkeys([restored.union(inner), pieces.everything])
+        yield from (choice for choice in last_resorts if choice != restored)
+
+    def _best_bargain(self, left: Sequence[Cause], restored: Choice) -> Choice:
+        weights: dict[Choice, float] = defaultdict(float)
+        for cause in left[:_CONSIDERED]:
+            weights[cause.needs - restored] += cause.weight
+
+        def bargain(move: Choice) -> float:
+            gain = sum(weight for needs, weight in weights.items() if needs <= move)
+            return gain / self._judge.pieces.price(move)
+
+        return max(weights, key=bargain)
+
+    # Giving back
+
+    def _give_back(self) -> None:
+        """A group that is missed is tried again in halves, after all the others."""
+        last = len(self.attempts) + _MOST_RETURNS
+        groups = deque(self._first_groups(self.best.choice))
+        while groups and len(self.attempts) < last:
+            best, before = self.best, len(self.attempts)
+            due = list(groups)[: last - before]
+            is_found = self._first_good((best.choice - set(g) for g in due), self._limits(best))
+            tried = [groups.popleft() for _ in self.attempts[before:]]
+            for group in tried[: -1 if is_found else None]:
+                if middle := len(group) // 2:
+                    groups += group[:middle], group[middle:]
+        self.is_exhausted = bool(groups)
+
+    def _first_groups(self, restored: Choice) -> Iterator[list[int]]:
+        """Dear pieces are tried alone, and cheap ones together."""
+        prices, harms = self._judge.pieces.prices, dict.fromkeys(sorted(restored), 0.0)
+        for cause in self.causes:
+            for index in cause.needs if cause.needs <= restored else ():
+                harms[index] += cause.weight
+        most = self._judge.pieces.price(restored) / _FIRST_GROUPS
+        order = sorted(harms, key=lambda index: harms[index] / prices[index])
+        yield from ([index] for index in order if prices[index] >= most)
+        group: list[int] = []
+        for index in (index for index in order if prices[index] < most):
+            group.append(index)
+            if self._judge.pieces.price(group) >= most:
+                yield group
+                group = []
+        yield from filter(None, [group])
+
+    def _limits(self, best: Attempt) -> dict[str, float]:
+        """An attempt whose differences pass these on the first feeds cannot be good enough."""
+        outputs = {} if self._judge.metric else best.score.pooled.outputs
+        return {name: self._goal * each.expected_norm for name, each in outputs.items()}
