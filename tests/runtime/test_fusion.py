@@ -49,7 +49,7 @@ def fused_runs(model, feeds, outputs=None):
             taken.append("+".join(member.node.op_type for member in step.members))
 
     plain = runtime.start(model.program, feeds, outputs=outputs, fold=True)
-    plain.advance(observe=observe)
+    plain.advance(observe=observe, as_run=True)
     stepped = runtime.start(model.program, feeds, outputs=outputs)
     stepped.advance()
     for actual, expected in zip(plain.outputs(), stepped.outputs(), strict=True):

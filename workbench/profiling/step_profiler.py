@@ -71,7 +71,7 @@ class _Watcher:
 
     def survey(self) -> None:
         """A run that is not timed, to see where each step runs and whether it moves data."""
-        self._start().advance(observe=self._survey_step)
+        self._start().advance(observe=self._survey_step, as_run=True)
 
     def run(self) -> None:
         backend, now = self._backend, self._backend.mark
@@ -83,7 +83,7 @@ class _Watcher:
         mark(_START)
         execution = self._start()
         mark(_UPLOAD)
-        execution.advance(observe=mark)
+        execution.advance(observe=mark, as_run=True)
         if backend.is_device:
             hand_over(execution)
             mark(_DOWNLOAD)

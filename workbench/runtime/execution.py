@@ -113,8 +113,14 @@ class Execution:
         vars(twin).update(vars(self), frames=[frame.copy() for frame in self.frames])
         return twin
 
-    def advance(self, count: int | None = None, observe: Observer | None = None) -> None:
-        """Take `count` steps, or all that remain. A failure raises `ExecutionError`."""
+    def advance(
+        self, count: int | None = None, observe: Observer | None = None, *, as_run: bool = False
+    ) -> None:
+        """Take `count` steps, or all that remain. A failure raises `ExecutionError`.
+
+        An observer sees every node. With `as_run` it sees the shortcuts that a plain run takes.
+        """
+        fuses = as_run or observe is None
         stop = sys.maxsize if count is None else self.position + count
         with self.backend.running(defer_errors=count is None):
             while self.position < stop and not self.done:
@@ -122,14 +128,14 @@ class Execution:
                 if frame.finished or frame.step.control is not None:
                     self._decide(observe)
                 else:
-                    self._compute(frame, stop, observe)
+                    self._compute(frame, stop, observe, fuses)
 
     def outputs(self) -> list[Any]:
         """The values of the plan's outputs, as they are held. See `results.hand_over`."""
         frame = self.frames[0]
         return [frame.values[value] for value in frame.plan.outputs]
 
-    def _compute(self, frame: Frame, stop: int, observe: Observer | None) -> None:
+    def _compute(self, frame: Frame, stop: int, observe: Observer | None, fuses: bool) -> None:
         """Run kernels up to `stop`, the next control node or the end of the frame."""
         steps, values, array_type = frame.plan.steps, frame.values, self.backend.array_type
         read = values.__getitem__
@@ -138,7 +144,7 @@ class Execution:
             step = steps[index]
             if step.call is None:
                 return
-            if step.shortcut is not None and self._take(step.shortcut, frame, end, observe):
+            if fuses and step.shortcut and self._take(step.shortcut, frame, end, observe):
                 continue
             inputs = list(map(read, step.inputs))
             try:

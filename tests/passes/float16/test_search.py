@@ -275,3 +275,9 @@ def test_memory_does_not_grow_with_the_feeds():
 
     model.to_float16(inputs=x)  # What is loaded once is not counted.
     assert peak(100) < peak(2) + 10 * x.nbytes
+
+
+def test_a_value_inside_a_chain_that_a_plain_run_fuses_is_measured():
+    model = parse("g (float[N] x) => (float[N] y) { s = Mul(x, x)  t = Add(s, x)  y = Sqrt(t) }")
+    x = np.linspace(1, 1000, 1 << 17, dtype=np.float32)
+    assert any("reach 1e+06" in c and "(3)" in c for c in model.to_float16(inputs=x).changes)
