@@ -119,24 +119,23 @@ def _rounded(sample: Sample, pieces: Pieces) -> Any:
 
 def _weighed(pieces: Pieces, found: Mapping[Link, _Effects]) -> list[Cause]:
     """A metric that moves in steps sees nothing of most pieces. Their relative errors rank them."""
-    figures = {}
+    effects, relative = dict[tuple[Link, bool], float](), list[float]()
     for link, (whole, rounding, exact) in found.items():
-        both = [
-            (max(score.error - exact.error, 0.0), score.relative_error)
-            for score in (rounding, whole)
-        ]
-        figures[link, True] = both[0]
+        total, rounded = (max(score.error - exact.error, 0.0) for score in (whole, rounding))
+        effects[link, True] = rounded
+        relative.append(rounding.relative_error)
         if not pieces.has_inner_pieces(link.value.producer):
-            figures[link, False] = tuple(map(_remainder, both[1], both[0]))
-    weights, ties = (_squares([each[n] for each in figures.values()]) for n in (0, 1))
+            effects[link, False] = _remainder(total, rounded)
+            relative.append(_remainder(whole.relative_error, rounding.relative_error))
+    weights, ties = _squares(effects.values()), _squares(relative)
     scale = 0.5 * min(filter(None, weights), default=1.0) / (sum(ties) or 1.0)
-    causes = []
-    for ((link, is_rounding), figure), weight, tie in zip(
-        figures.items(), weights, ties, strict=True
-    ):
-        if weight or tie:
-            needs = _needs(pieces, link, is_rounding)
-            causes.append(Cause(link, is_rounding, needs, figure[0], weight + scale * tie))
+    causes = (
+        Cause(link, is_rounding, _needs(pieces, link, is_rounding), effect, weight + scale * tie)
+        for ((link, is_rounding), effect), weight, tie in zip(
+            effects.items(), weights, ties, strict=True
+        )
+        if weight or tie
+    )
     return sorted(causes, key=lambda cause: -cause.weight)
 
 
@@ -146,7 +145,7 @@ def _remainder(whole: float, part: float) -> float:
     return math.sqrt(max((whole - part) * (whole + part), 0.0))
 
 
-def _squares(effects: Sequence[float]) -> list[float]:
+def _squares(effects: Collection[float]) -> list[float]:
     """A NaN or a failure outweighs all else, yet must be added up with it."""
     most = 10 * max((effect for effect in effects if effect < 1e100), default=0.0) or 1.0
     return [min(effect, most) ** 2 for effect in effects]

@@ -8,7 +8,7 @@ tries to give pieces back, those that matter least for their price first.
 import contextlib
 import functools
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from workbench.comparison.mending.causes import Cause
@@ -17,11 +17,11 @@ from workbench.comparison.mending.pieces import Choice
 from workbench.support.parallel import MapCalls
 
 _CONSIDERED = 100  # of the gravest causes, at each step
-_SMALL_STEP, _LARGE_STEP = (
-    0.6,
-    0.2,
-)  # what a step leaves of the squared error, near the goal and not
-_MOST_RETURNS, _FIRST_GROUPS = 48, 24
+# What a step leaves of the squared error, near the goal and far from it.
+_SMALL_STEP, _LARGE_STEP = 0.6, 0.2
+_MOST_RETURNS, _LOOKAHEAD = 48, 8
+_DEAR_SHARE, _CHEAP_GROUPS = 1 / 50, 6
+_USUAL_ATTEMPTS = _MOST_RETURNS + 8
 _NEAR_FLOOR = 0.05
 
 
@@ -32,7 +32,6 @@ class Search:
         self._judge, self._goal = judge, goal
         self.attempts = [start]
         self.causes: Sequence[Cause] = ()
-        self.is_exhausted = False  # It stopped giving pieces back before it had tried each.
         self._wants_margin = True
 
     @property
@@ -47,8 +46,7 @@ class Search:
     def run(
         self, causes: Sequence[Cause], map_calls: MapCalls, advanced: Callable[[float], object]
     ) -> None:
-        self.causes, self._map = causes, map_calls
-        self._advanced = lambda: advanced(min(len(self.attempts) / (_MOST_RETURNS + 12), 1))
+        self.causes, self._map, self._advanced = causes, map_calls, advanced
         if not self._first_good(self._ladder()):
             self._settle_for_less()
         self._give_back()
@@ -70,7 +68,7 @@ class Search:
         with contextlib.closing(self._map(calls)) as results:
             for _, attempt in results:
                 self.attempts.append(attempt)
-                self._advanced()
+                self._advanced(min(len(self.attempts) / _USUAL_ATTEMPTS, 1))
                 if self._is_enough(attempt):
                     return True
         return False
@@ -107,35 +105,36 @@ class Search:
     # Giving back
 
     def _give_back(self) -> None:
-        """A group that is missed is tried again in halves, after all the others."""
+        """Dear pieces are tried alone, and then cheap ones in groups. A missed one is halved."""
+        pieces, restored = self._judge.pieces, self.best.choice
+        harms, dear = self._harms(restored), pieces.price(restored) * _DEAR_SHARE
+
+        def urgency(group: Sequence[int]) -> tuple[bool, float]:
+            is_cheap = pieces.prices[group[0]] < dear
+            return is_cheap, sum(harms[index] for index in group) / pieces.price(group)
+
+        order = sorted(sorted(restored), key=lambda index: urgency([index]))
+        cheap = [index for index in order if pieces.prices[index] < dear]
+        size = math.ceil(len(cheap) / _CHEAP_GROUPS) or 1
+        groups = [[index] for index in order[: len(order) - len(cheap)]]
+        groups += [cheap[start : start + size] for start in range(0, len(cheap), size)]
         last = len(self.attempts) + _MOST_RETURNS
-        groups = deque(self._first_groups(self.best.choice))
         while groups and len(self.attempts) < last:
             best, before = self.best, len(self.attempts)
-            due = list(groups)[: last - before]
+            due = groups[: min(last - before, _LOOKAHEAD)]
             is_found = self._first_good((best.choice - set(g) for g in due), self._limits(best))
-            tried = [groups.popleft() for _ in self.attempts[before:]]
-            for group in tried[: -1 if is_found else None]:
-                if middle := len(group) // 2:
-                    groups += group[:middle], group[middle:]
-        self.is_exhausted = bool(groups)
+            count = len(self.attempts) - before
+            missed = [group for group in due[: count - is_found] if len(group) > 1]
+            halves = [half for g in missed for half in (g[: len(g) // 2], g[len(g) // 2 :])]
+            groups = sorted(groups[count:] + halves, key=urgency)
 
-    def _first_groups(self, restored: Choice) -> Iterator[list[int]]:
-        """Dear pieces are tried alone, and cheap ones together."""
-        prices, harms = self._judge.pieces.prices, dict.fromkeys(sorted(restored), 0.0)
+    def _harms(self, restored: Choice) -> dict[int, float]:
+        """The squared error that would come back without each piece."""
+        harms = dict.fromkeys(restored, 0.0)
         for cause in self.causes:
             for index in cause.needs if cause.needs <= restored else ():
                 harms[index] += cause.weight
-        most = self._judge.pieces.price(restored) / _FIRST_GROUPS
-        order = sorted(harms, key=lambda index: harms[index] / prices[index])
-        yield from ([index] for index in order if prices[index] >= most)
-        group: list[int] = []
-        for index in (index for index in order if prices[index] < most):
-            group.append(index)
-            if self._judge.pieces.price(group) >= most:
-                yield group
-                group = []
-        yield from filter(None, [group])
+        return harms
 
     def _limits(self, best: Attempt) -> dict[str, float]:
         """An attempt whose differences pass these on the first feeds cannot be good enough."""
