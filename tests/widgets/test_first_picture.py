@@ -1,5 +1,7 @@
 """The first picture fits its room at a size that can be read, whatever the graph."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -53,6 +55,43 @@ def test_a_chain_keeps_its_nodes_and_its_edges_and_reads_from_left_to_right():
     assert middles == sorted(middles)
     assert 1 < len({x for x, _ in middles}) < 6
     assert "constraint" not in model.to_graphviz().source
+
+
+def stages():
+    """Like ResNet, it has nearly all of its boxes in one frame."""
+    graph = wb.Graph()
+    value = graph.add_input("x", "float32", (4,))
+    layers = ["net/stem", *(f"net/body/{name}" for name in "abcd"), "net/pool", "head"]
+    for layer in layers:
+        for index in range(5):
+            (value,) = graph.add_node("Neg", [value], name=f"/{layer}/Neg_{index}").results
+    graph.add_output(value)
+    return wb.Model(graph)
+
+
+@pytest.mark.parametrize("height", [180, 220, 260, 300])
+def test_columns_that_cut_a_frame_still_read_in_running_order(height):
+    view = stages().show()
+    ask(view, "make_room", width=650, height=height)
+    drawn = Drawn(view._scene["svg"])
+    assert drawn.titles == ["x", "stem", *"abcd", "pool", "head", drawn.titles[-1]]
+    assert len(drawn.edges) == 8
+    assert "net, continued" in drawn.text
+    for before, after in itertools.pairwise(box.rect for box in drawn.boxes):
+        is_below = after[1] > before[3] and after[0] < before[2] and before[0] < after[2]
+        assert is_below or after[0] > before[2]
+
+
+def test_an_opened_layer_ends_the_columns_and_closing_it_brings_them_back():
+    view = stages().show()
+    ask(view, "make_room", width=650, height=260)
+    first = view._scene
+    stem = next(box.id for box in Drawn(first["svg"]).boxes if box.lines[0] == "stem")
+    ask(view, "toggle", target=stem)
+    tops = [box.rect[1] for box in Drawn(view._scene["svg"]).boxes]
+    assert tops == sorted(set(tops))
+    ask(view, "toggle", target=stem)
+    assert view._scene["svg"] == first["svg"]
 
 
 def test_what_the_user_has_opened_stays():

@@ -65,7 +65,7 @@ class Picture:
         self._drawn: tuple[object, Drawing] | None = None
         self._room: Room | None = None  # Only a widget has limits.
         self._most: int | None = None
-        self._wrapped: tuple[Part | None, Mapping[Part, int]] = None, {}  # a top, and its columns
+        self._wrapped: tuple[object, Mapping[Part, int]] = None, {}  # a folding, and its columns
         self._first: set[str] | None = None  # what `opened` was, before the user changed it
         self._columns: tuple[object, list[Overlay]] = (None, [])
         if focus is not None:
@@ -128,7 +128,7 @@ class Picture:
         """Choose the number of columns, and say whether the picture then fits."""
 
         def scale(columns: Mapping[Part, int]) -> float:
-            self._wrapped = self.top, columns
+            self._wrapped = self._folding(), columns
             return room.scale(self.drawing().layout)
 
         if scale({}) >= _READABLE_SCALE:
@@ -247,15 +247,22 @@ class Picture:
         graph.graph_attr["dpi"] = f"{min(_PNG_DPI, 72 * zoom):.1f}"
         return engine.run_dot(graph.source, "png", 6 * LAYOUT_SECONDS)
 
+    def _folding(self) -> object:
+        return self.top, frozenset(self.opened)
+
     def _view(self) -> object:
-        return self.outline, self.sizes, self.focus, frozenset(self.opened), self._wrapped
+        return self.outline, self.sizes, self._folding(), self._wrapped
 
     def _draw(self) -> Drawing:
         failure = None
         for diagram, hurried, note in self._attempts():
             texts = captions(diagram, self.outline, self.sizes)
             try:
-                layout = lay_out(dot.to_dot(diagram, texts, hurried=hurried).source, LAYOUT_SECONDS)
+                if any(diagram.columns.values()) and not hurried:
+                    layout = wrapping.lay_out_columns(diagram, texts, LAYOUT_SECONDS)
+                else:
+                    source = dot.to_dot(diagram, texts, hurried=hurried).source
+                    layout = lay_out(source, LAYOUT_SECONDS)
             except engine.LayoutError as error:
                 failure = error
             else:
@@ -265,7 +272,7 @@ class Picture:
 
     def _attempts(self) -> Iterator[tuple[folding.Diagram, bool, str]]:
         """Ever coarser diagrams, each with whether to hurry and with what to tell the user."""
-        columns = self._wrapped[1] if self._wrapped[0] is self.top else {}
+        columns = self._wrapped[1] if self._wrapped[0] == self._folding() else {}
         diagram = folding.fold(self.outline, self.opened, self.focus, columns)
         if len(diagram.boxes) <= MOST_BOXES:
             yield diagram, False, ""

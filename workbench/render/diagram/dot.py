@@ -1,6 +1,6 @@
 """A diagram as DOT: bare boxes for the layout, or with text and colours for other tools."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from workbench.hooks import require
@@ -33,6 +33,7 @@ def to_dot(
     paint: Paint | None = None,
     *,
     hurried: bool = False,
+    untitled: Container[Part] = (),
 ) -> Any:
     """A `graphviz.Digraph`. Without `paint` it has no text, so its layout needs no fonts."""
     graphviz = require("graphviz", "Drawing")
@@ -59,7 +60,7 @@ def to_dot(
         )
     # A cluster is copied when it is added, so the inner ones go first.
     for frame in sorted(diagram.frames, key=lambda frame: -frame.depth):
-        heading = _heading(frame, captions[frame], paint)
+        heading = "" if frame in untitled else _heading(frame, captions[frame], paint)
         clusters[frame].graph_attr.update(id=frame.id, label=heading, margin="12", labelloc="t")
         if paint:
             clusters[frame].graph_attr.update(style="rounded", color=GREY, bgcolor=f"{GREY}08")
@@ -83,9 +84,6 @@ def _add_edge(graph: Any, edge: Edge, diagram: Diagram) -> None:
     (source, target), ranks, id = edge, diagram.ranks, edge_id(edge)
     if fork := diagram.forks.get(edge):
         graph.edge(fork.id, target.id, id=id, weight=_weight(ranks[target] - fork.rank + 1))
-    elif edge in diagram.turns:
-        sides = {"tailport": "e", "headport": "w"} if ranks[target] < ranks[source] else {}
-        graph.edge(source.id, target.id, id=id, constraint="false", **sides)
     elif Kind.STUB in (source.kind, target.kind):
         graph.edge(source.id, target.id, id=id, weight="2")
     elif ranks[target] < ranks[source]:

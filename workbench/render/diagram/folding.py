@@ -42,7 +42,8 @@ class Diagram:
     results: dict[Part, dict[Value, None]] = field(default_factory=dict)  # what leaves each box
     ranks: dict[Part, int] = field(default_factory=dict)
     forks: dict[Edge, Fork] = field(default_factory=dict)
-    turns: set[Edge] = field(default_factory=set)  # the edges from one column to another
+    columns: dict[Part, int] = field(default_factory=dict)  # of each box
+    turns: set[Edge] = field(default_factory=set)  # the edges from one column to the next
 
     def shown(self, part: Part) -> Part | None:
         """The box or frame that shows `part`, or the closed group that holds it."""
@@ -66,14 +67,16 @@ def fold(
         near = _neighbourhood(outline, top)
         diagram = Diagram(near, [], {leaf: leaf for leaf in near})
     beyond = _connect(diagram, outline.leaves)
-    diagram.turns = {
-        edge for edge in diagram.edges if len({columns.get(box.leaves[-1]) for box in edge}) > 1
-    }
+    diagram.columns = column = {box: columns.get(box.leaves[-1], 0) for box in diagram.boxes}
+    crossing = {e: diagram.edges.pop(e) for e in [*diagram.edges] if column[e[0]] != column[e[1]]}
     diagram.ranks = _ranks(diagram)
-    beyond.update({edge: diagram.edges.pop(edge) for edge in _too_long(diagram)})
+    turns = {edge: crossing.pop(edge) for edge in _turns(diagram, crossing)}
+    beyond |= crossing | {edge: diagram.edges.pop(edge) for edge in _too_long(diagram)}
     _add_stubs(diagram, beyond)
     if diagram.frames:
         _add_forks(diagram)
+    diagram.edges |= turns
+    diagram.turns = set(turns)
     return diagram
 
 
@@ -164,10 +167,10 @@ def _connect(diagram: Diagram, leaves: Iterable[Part]) -> dict[Edge, dict[Value,
 
 def _ranks(diagram: Diagram) -> dict[Part, int]:
     """About the row of each box. Folded layers can form cycles, whose last edge points up."""
-    after, edges = defaultdict(list), [edge for edge in diagram.edges if edge not in diagram.turns]
-    for source, target in edges:
+    after = defaultdict(list)
+    for source, target in diagram.edges:
         after[source].append(target)
-    order = _sorted(diagram.boxes, edges, after)
+    order = _sorted(diagram.boxes, diagram.edges, after)
     ranks = dict.fromkeys(order, 0)
     for box, index in order.items():
         after[box] = [target for target in after[box] if order[target] > index]
@@ -200,6 +203,20 @@ def _sorted(
     return order
 
 
+def _turns(diagram: Diagram, crossing: Iterable[Edge]) -> list[Edge]:
+    """One edge for each gap between columns, if one has no box in its way. The rest become tags."""
+    columns, ranks = diagram.columns, diagram.ranks
+    crowd = Counter((columns[box], ranks[box]) for box in diagram.boxes)
+    clear = [
+        (source, target)
+        for source, target in crossing
+        if columns[target] == columns[source] + 1
+        and all(crowd[columns[box], ranks[box]] == 1 for box in (source, target))
+    ]
+    clear.sort(key=lambda edge: ranks[edge[0]] - ranks[edge[1]])
+    return list({columns[edge[0]]: edge for edge in clear}.values())
+
+
 def _too_long(diagram: Diagram) -> list[Edge]:
     spans = {edge: abs(diagram.ranks[edge[1]] - diagram.ranks[edge[0]]) for edge in diagram.edges}
     # A mask that goes to every layer would draw a harp down the side of the picture.
@@ -227,8 +244,7 @@ def _add_forks(diagram: Diagram) -> None:
     """Let a value enter a frame once and fork inside, so that a skip connection stays in it."""
     bundles = defaultdict(list)
     for (source, target), values in diagram.edges.items():
-        is_downward = diagram.ranks[target] > diagram.ranks[source]
-        if is_downward and target.kind is not Kind.STUB and (source, target) not in diagram.turns:
+        if diagram.ranks[target] > diagram.ranks[source] and target.kind is not Kind.STUB:
             bundles[source, next(iter(values)), _branch(source, target)].append(target)
     for (source, _, _), targets in bundles.items():
         if len(targets) > 1:
@@ -247,25 +263,27 @@ def _add_stubs(diagram: Diagram, edges: dict[Edge, dict[Value, None]]) -> None:
         value = next(iter(values))
         arriving[target].setdefault(value, source)
         leaving[source].setdefault(value, target)
-    drawn = set(diagram.boxes)
     stubs: dict[str, Part] = {}
     for box in diagram.boxes:
         for step, ends in ((-1, arriving[box]), (1, leaving[box])):
-            for made in _stubs_of(box, step, ends, drawn):
+            for made in _stubs_of(box, step, ends, diagram.columns):
                 stub, row = stubs.setdefault(made.id, made), diagram.ranks[box] + step
                 values = dict.fromkeys(filter(None, [stub.value]))
                 diagram.edges[(stub, box) if step < 0 else (box, stub)] = values
                 diagram.ranks[stub] = min(row, diagram.ranks.get(stub, row))
+                diagram.columns[stub] = diagram.columns[box]
     diagram.boxes += stubs.values()
 
 
-def _stubs_of(box: Part, step: int, ends: dict[Value, Part], drawn: set[Part]) -> Iterator[Part]:
-    """Tags one `step` of a row from `box`. All boxes share the tag for a value out of focus."""
+def _stubs_of(
+    box: Part, step: int, ends: dict[Value, Part], columns: Mapping[Part, int]
+) -> Iterator[Part]:
+    """Tags one `step` of a row from `box`. A column shares the tag for a value out of focus."""
     for count, (value, far) in enumerate(list(ends.items())[:_MOST_STUBS], start=1):
         stands_for_rest = count == _MOST_STUBS < len(ends)
         name = f"{len(ends) - count + 1} more" if stands_for_rest else value.name
-        is_shared = far not in drawn and not stands_for_rest
-        identity = (step, far.id, value.name, None if is_shared else box.id)
+        is_shared = far not in columns and not stands_for_rest
+        identity = (step, far.id, value.name, columns[box] if is_shared else box.id)
         parent = None if is_shared else box.parent
         yield Part(Kind.STUB, name, identity, value=value, refers_to=far, parent=parent)
 

@@ -30,6 +30,7 @@ class Layout:
     height: float
     rects: dict[str, Rect]
     routes: dict[str, Route]
+    sequels: tuple[tuple[str, Rect], ...] = ()  # where frames go on in later columns
 
 
 @functools.lru_cache(maxsize=64)

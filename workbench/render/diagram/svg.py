@@ -50,10 +50,12 @@ def scene(drawing: Drawing, paint: Paint) -> Html:
     """The frames, edges and boxes as one group, to go inside an `svg` element."""
     diagram, captions, rects = drawing.diagram, drawing.captions, drawing.layout.rects
     frames = [frame for frame in diagram.frames if frame.id in rects]
+    by_id = {frame.id: frame for frame in frames}
     forks = [rects[fork.id] for fork in dict.fromkeys(diagram.forks.values())]
     return tag(
         "g",
         *(_frame(frame, rects[frame.id]) for frame in frames),
+        *(_sequel(by_id[id], rect) for id, rect in drawing.layout.sequels),
         tag("g", *_edges(drawing), fill="none", stroke=GREY, stroke_width=1.25),
         *(tag("circle", cx=x + 2, cy=y + 2, r=3, fill=GREY) for x, y, _, _ in forks),
         *(_heading(frame, rects[frame.id], captions[frame], paint) for frame in frames),
@@ -126,6 +128,12 @@ def _box(part: Part, rect: Rect, caption: Caption, paint: Paint) -> Html:
 def _frame(part: Part, rect: Rect) -> Html:
     outline = _shape(rect, 12, _shade(part), stroke=GREY, stroke_opacity=0.45)
     return tag("g", outline, class_="wb-frame", data_id=part.id, transform=_moved(rect.x, rect.y))
+
+
+def _sequel(part: Part, rect: Rect) -> Html:
+    tip = tag("title", f"{printable(part.title, 300)}, continued")
+    outline = _shape(rect, 12, _shade(part), stroke=GREY, stroke_opacity=0.45)
+    return tag("g", tip, outline, data_id=part.id, transform=_moved(rect.x, rect.y))
 
 
 def _shade(frame: Part) -> Tint:
