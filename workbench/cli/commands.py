@@ -15,6 +15,7 @@ from workbench.backends import NAMES, ONNXRUNTIME
 from workbench.cli.engines import add_flags, one_with_flags, with_flags
 from workbench.errors import InputError, SaveError, WorkbenchError
 from workbench.results.files import is_page
+from workbench.runtime.inputs import feeds_in
 
 DIFFERENT, MISTAKE, INTERRUPTED = 1, 2, 130
 
@@ -337,19 +338,13 @@ def _mend(arguments: Arguments) -> int:
             raise SaveError(f"Cannot write {path}: its folder does not exist.")
     backend = one_with_flags(arguments.backend or ONNXRUNTIME, arguments)
     is_chosen = arguments.backend or backend != wb.OnnxRuntime()
-    feeds = [feed for path in arguments.inputs for feed in _feeds_in(path)]
+    feeds = [feed for path in arguments.inputs for feed in feeds_in(path) or [path]]
     models = _load(arguments.model), _load(arguments.other)
     fix = wb.mend(*models, feeds, error=arguments.error, backend=backend if is_chosen else None)
     if arguments.output:
         fix.model.save(arguments.output)
     _report(fix, arguments)
     return 0 if fix.reached else DIFFERENT
-
-
-def _feeds_in(path: Path) -> list[Path]:
-    """A folder may hold many feeds. One of ONNX's test data is itself a feed."""
-    patterns = "*.npz", "*.npy", "test_data_set*"
-    return sorted(found for pattern in patterns for found in path.glob(pattern)) or [path]
 
 
 def _minimize(arguments: Arguments) -> None:

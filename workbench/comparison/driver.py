@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import operator
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Executor
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from workbench.comparison.ruins import blame_ruins
 from workbench.comparison.tally import Tally
 from workbench.comparison.trial import Feed, Trial
 from workbench.errors import InputError, WorkbenchError
-from workbench.runtime.inputs import Inputs, is_stream, read_feeds
+from workbench.runtime.inputs import Inputs, count_feeds, read_feeds
 from workbench.support.parallel import check_executor, map_shared
 from workbench.support.progress import progress_bar
 
@@ -69,7 +68,7 @@ def compare(
     graph = trial.alignment.program.graph
     progress: _Progress | None = None
     interrupted = False
-    total = (operator.length_hint(inputs) or None) if is_stream(graph, inputs) else 1
+    total = count_feeds(graph, inputs)
     measure: Callable[..., Tally] = type(trial).measure
     if effects:
         measure = _with_effects if executor else _with_effects_in_sight

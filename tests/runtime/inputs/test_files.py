@@ -126,3 +126,18 @@ def test_columns_feed_the_inputs_of_their_names():
 def test_what_is_wrong_with_a_table_is_named(inputs, table, message):
     with pytest.raises(InputError, match=message):
         wb.parse(f"g ({inputs}) => (a) {{}}").run(pd.DataFrame(table))
+
+
+@pytest.mark.parametrize("kind", ["npz", "npy", "pb"])
+def test_a_folder_of_feeds_is_a_stream_for_every_tool_that_takes_several(tmp_path, kind):
+    text = "g (float[2] x) => (float[2] y) { y = %s(x) }"
+    model, other = wb.parse(text % "Sqrt"), wb.parse(text % "Abs")
+    for number, x in enumerate(np.float32([[1, 4], [9, 16], [1, -1]])):
+        if kind == "pb":
+            data_set(tmp_path / f"test_data_set_{number}", numpy_helper.from_array(x))
+        else:
+            (np.save if kind == "npy" else np.savez)(tmp_path / str(number), x)
+    assert model.find_nan(tmp_path).feed == 2
+    assert wb.compare(model, other, str(tmp_path)).feed_count == 3
+    assert "on 3 feeds" in other.to_float16(inputs=tmp_path).changes[0]
+    assert wb.mend(other, other, tmp_path).to_dict()["feeds"] == 3

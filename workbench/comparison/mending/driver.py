@@ -30,7 +30,7 @@ from workbench.passes.opsets.conversion import change_opset
 from workbench.passes.rewrite import Log, inline_calls, working_copy
 from workbench.runtime import Engine, Runner, get_engine
 from workbench.runtime.engines import OnnxRuntime
-from workbench.runtime.inputs import Inputs, by_name, is_stream, read_feeds
+from workbench.runtime.inputs import Inputs, by_name, hold_feeds
 from workbench.support.parallel import check_executor, sharing
 from workbench.support.progress import progress_bar
 
@@ -99,13 +99,10 @@ def _check(request: Request) -> None:
 
 
 def _held(graph: Graph, inputs: Inputs | Iterable[Inputs]) -> list[Feed]:
-    """Every attempt reads them again. Those that the caller holds in a list are not copied."""
+    """Every attempt needs them, so files are read once."""
     if inputs is None and required_inputs(graph):
         raise InputError("mend needs real inputs: one feed, or better a list of a dozen or more.")
-    is_list = isinstance(inputs, list | tuple) and is_stream(graph, inputs)
-    feeds: list[Feed] = list(
-        (by_name(graph, feed) for feed in inputs) if is_list else read_feeds(graph, inputs)
-    )
+    feeds = [by_name(graph, feed) for feed in hold_feeds(graph, inputs)]
     if not feeds:
         raise InputError("There are no feeds to measure the error on. A generator runs only once.")
     return feeds

@@ -15,7 +15,7 @@ from workbench.passes.float16.flow import Flow
 from workbench.passes.float16.search import Search
 from workbench.passes.opsets.conversion import change_opset
 from workbench.passes.rewrite import Log, Rewrite, freeze_old_weights, inline_calls, working_copy
-from workbench.runtime.inputs import Inputs, is_stream, read_feeds
+from workbench.runtime.inputs import Inputs, hold_feeds
 from workbench.structure import Name, Reading, names_in, one_or_many
 from workbench.support import collector_paused
 
@@ -36,7 +36,9 @@ def to_float16(
         raise InputError("error= is measured on real inputs. Pass some as inputs=.")
     if error is not None and not (isinstance(error, Real) and 0 <= error < math.inf):
         raise InputError(f"error= is a relative error, such as 0.01 for 1%, not {error!r}.")
-    feeds = None if inputs is None else _listed(program, inputs)
+    feeds = None if inputs is None else hold_feeds(program.graph, inputs)
+    if feeds == []:
+        raise InputError("inputs= holds no feeds. Give at least one, or leave it out.")
     log = Log()
     with collector_paused():
         flow, asked = _prepared(program, keep, log)
@@ -44,14 +46,6 @@ def to_float16(
         if feeds is None:
             return log.finish(convert(Assignment(halves, kept, keep_io, Measured()), log))
     return Search(halves, feeds, DEFAULT_ERROR if error is None else error, keep_io, log).run(kept)
-
-
-def _listed(program: Program, inputs: Inputs | Iterable[Inputs]) -> list[Inputs]:
-    """The search reads them several times. Files in a list stay on disk meanwhile."""
-    is_list = isinstance(inputs, list | tuple) and is_stream(program.graph, inputs)
-    if not (feeds := list(inputs if is_list else read_feeds(program.graph, inputs))):
-        raise InputError("inputs= holds no feeds. Give at least one, or leave it out.")
-    return feeds
 
 
 def _prepared(program: Program, keep: Name | Iterable[Name], log: Log) -> tuple[Flow, set[Node]]:

@@ -32,6 +32,21 @@ def read_inputs(graph: Graph, address: str | os.PathLike[str]) -> Any:
         raise InputError(f"Cannot read inputs from {path}: {error.strerror}.") from None
 
 
+def feeds_in(address: object) -> list[Path]:
+    """The feeds of a folder of them. Anything else has none, as has a folder that is one feed."""
+    if not isinstance(address, str | os.PathLike) or not os.fspath(address):
+        return []
+    if not os.path.isdir(folder := as_path(address)) or any(folder.glob("*put_*.pb")):
+        return []
+    if sets := _test_sets(folder):
+        return sets if len(sets) > 1 else []
+    return sorted([*folder.glob("*.npz"), *folder.glob("*.npy")])
+
+
+def _test_sets(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("test_data_set_*") if path.is_dir())
+
+
 def _read_arrays(path: Path) -> Any:
     with path.open("rb") as file:
         try:
@@ -50,7 +65,7 @@ def _test_data(folder: Path) -> list[Path]:
     """The files input_N.pb of a folder, or of the one test_data_set_N in it."""
     if files := [path for path in folder.iterdir() if _NUMBERED.fullmatch(path.name)]:
         return sorted(files)
-    sets = sorted(path for path in folder.glob("test_data_set_*") if path.is_dir())
+    sets = _test_sets(folder)
     if len(sets) > 1:
         names = listing(path.name for path in sets)
         raise InputError(f"The folder {folder} holds several sets of inputs. Name one of {names}.")
