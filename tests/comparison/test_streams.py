@@ -88,7 +88,9 @@ def test_a_stream_has_a_progress_bar(monkeypatch, capsys):
     wb.compare(MODEL, MODEL, FEEDS[0])
     assert capsys.readouterr().err == ""
     wb.compare(MODEL, MODEL, FEEDS)
-    assert "/12" in capsys.readouterr().err
+    log = capsys.readouterr().err
+    assert "12/12" in log
+    assert log.endswith("\n")
 
 
 def test_memory_grows_with_neither_the_depth_nor_the_feeds():
