@@ -27,10 +27,22 @@ def test_a_large_error_that_nothing_depends_on_ranks_below_a_small_one():
     assert "effect" not in plain.table()
     assert "that of Mul 'loud', which alone puts them off by 1.98%" in diff.verdict
     assert "not effect" not in diff.verdict
+    assert diff.verdict.index("'loud'") < diff.verdict.index("first at Mul 'faint'")
     table = diff.table()
     assert list(table.index) == ["loud", "faint", "sum"]
     assert list(table.effect) == pytest.approx([0.0198, 0.005, 0], rel=1e-3)
     assert list(table.local_error) == list(plain.table().local_error[table.index])
+
+
+def test_a_layer_is_named_where_the_name_of_the_node_hides_it():
+    assert "Layer" not in str(effects(MODEL, OTHER))
+    model = MODEL.copy()
+    scopes = "['', 'head', 'head.gain', 'mul']"
+    model.graph.node("loud").metadata["pkg.torch.onnx.name_scopes"] = scopes
+    diff = effects(model, OTHER)
+    assert "that of Mul 'loud' in '/head/gain', which" in diff.verdict
+    assert "loud   /head/gain  Mul" in str(diff)
+    assert "/head/gain" in wb.mend(model, OTHER, model.sample_inputs(), error=0.01)._repr_html_()
 
 
 def test_the_effect_is_in_every_table_text_and_colour():

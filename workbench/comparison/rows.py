@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from workbench.comparison.alignment import Pair
 from workbench.comparison.tally import Judgement
 from workbench.ir import Node
-from workbench.results import NodeInfo
+from workbench.results import NodeInfo, with_layers
 from workbench.support import Cells, format_error, format_figure
 
 FIGURES = {
@@ -114,4 +114,5 @@ def error_cells(kind: str, rows: Mapping[str, ValueRow], with_notes: bool = True
     lines = [[k, r.place.op, *r.figures().values(), r.note * with_notes] for k, r in rows.items()]
     headings = _headings(next(iter(rows.values()), None))
     header = [kind, "Op" if kind == "Node" else "Worst op", *headings.values(), ""]
-    return Cells(header, lines, range(2, 2 + len(headings)))
+    cells = Cells(header, lines, range(2, 2 + len(headings)))
+    return with_layers(cells, [row.place for row in rows.values()]) if kind == "Node" else cells

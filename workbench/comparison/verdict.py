@@ -46,8 +46,12 @@ def write_verdict(
             f"{_outcome(tally, rows)} {fault or ''}"
         ).strip()
     if first is not None and ranking.largest is not None:
-        start = f"The {subject} differ{share}, first at {_blame(first, ranking.largest)}"
-        parts = start, *_ruins(rows), _outcome(tally, rows), fault or _effect(trial, ranking)
+        start, blame = f"The {subject} differ{share}", _blame(first, ranking.largest)
+        findings = *_ruins(rows), _outcome(tally, rows)
+        if effect := _largest_effect(ranking):
+            parts = f"{start}.", effect, *findings, f"They differ first at {blame}", fault
+        else:
+            parts = f"{start}, first at {blame}", *findings, fault or _advice(trial, ranking)
         return " ".join(str(part) for part in parts if part)
     if tally.failure:
         return "The second side failed to run, though the values that were compared agree."
@@ -86,13 +90,13 @@ def _ruins(rows: Sequence[ValueRow]) -> list[str]:
     return [text[0].upper() + text[1:] for text in ruins[:1]]
 
 
-def _effect(trial: Trial, ranking: Ranking) -> str:
-    if not ranking.has_effects:
-        is_ranked = any(row.status == CAUSE and row.local_error < math.inf for row in ranking.rows)
-        advice = (
-            "Local error is not effect: effects=True measures what each node costs the outputs."
-        )
-        return advice * (is_ranked and trial.can_replay)
+def _advice(trial: Trial, ranking: Ranking) -> str:
+    is_ranked = any(row.status == CAUSE and row.local_error < math.inf for row in ranking.rows)
+    advice = "Local error is not effect: effects=True measures what each node costs the outputs."
+    return advice * (is_ranked and trial.can_replay and not ranking.has_effects)
+
+
+def _largest_effect(ranking: Ranking) -> str:
     known = [(row.effect, row) for row in ranking.rows if row.effect and row.effect > 0]
     if not known:
         return ""
@@ -101,7 +105,8 @@ def _effect(trial: Trial, ranking: Ranking) -> str:
     largest = (
         "largest known" if any(math.isnan(row.effect or 0) for row in ranking.rows) else "largest"
     )
-    return f"The {largest} effect on the outputs is that of {_named(row)}, which alone {size}."
+    node = _named(row) + f" in {_quoted(row.place.layer)}" * bool(row.place.untold_layer)
+    return f"The {largest} effect on the outputs is that of {node}, which alone {size}."
 
 
 def _outcome(tally: Tally, rows: Sequence[ValueRow]) -> str:

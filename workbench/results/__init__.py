@@ -6,7 +6,7 @@ A tool fills a `NodeTable`. `Result` makes of it the tables by node, operator an
 
 from workbench.results.amounts import Amount, Doubt, roll_up, worst
 from workbench.results.files import Format, PathLike, Record, Saved, read_result, write_json
-from workbench.results.nodes import NO_LAYER, NodeInfo, join_nodes, snapshot
+from workbench.results.nodes import NO_LAYER, NodeInfo, join_nodes, snapshot, with_layers
 from workbench.results.overlay import Overlay
 from workbench.results.result import Result, check_grouping
 from workbench.results.table import Column, Group, NodeTable, Row

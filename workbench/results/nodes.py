@@ -1,15 +1,17 @@
 """Nodes as results remember them, and the same nodes in a related model."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from workbench.ir import Node, Program
 from workbench.ir.labels import output_keys
 from workbench.structure import layers
+from workbench.support import Cells, shorten
 
 NO_LAYER = "(no node)"
 
+_LAYER_WIDTH = 36
 _ADAPTERS = ("Cast", "Identity")  # Passes hand their outputs' names to and from real work.
 
 
@@ -20,6 +22,22 @@ class NodeInfo(NamedTuple):
     label: str
     op: str
     layer: str
+
+    @property
+    def untold_layer(self) -> str:
+        """The layer, or '' where the label tells it, as '/fc/Gemm' does and 'node_add_5' not."""
+        return "" if all(part in self.label for part in self.layer.split("/")) else self.layer
+
+
+def with_layers(cells: Cells, nodes: Sequence[NodeInfo]) -> Cells:
+    """A table of these nodes, with their layers as its second column if their names hide any."""
+    if not any(node.untold_layer for node in nodes):
+        return cells
+    paths = [node.layer for node in nodes]
+    column = ["Layer", *(shorten(path, _LAYER_WIDTH, paths) for path in paths)]
+    lines = zip([cells.header, *cells.rows], column, strict=True)
+    header, *rows = ([name, layer, *rest] for (name, *rest), layer in lines)
+    return Cells(header, rows, range(cells.numeric.start + 1, cells.numeric.stop + 1))
 
 
 def snapshot(program: Program) -> Mapping[Node, NodeInfo]:

@@ -290,6 +290,10 @@ class TestResult:
         assert row["added_bytes"] == pytest.approx(3 * 32 * 32, abs=16)
         assert fix.table(by="layer").loc["/layer2", "total_nodes"] == 1
 
+    def test_the_verdict_tells_what_the_weights_gain(self, fix):
+        before, after = (fix.figures[name].weight_bytes / 1024 for name in ("other", "mended"))
+        assert fix.verdict.endswith(f"The weights grow from {before:.2f} KiB to {after:.2f} KiB.")
+
     def test_it_is_saved_and_pickled(self, fix, feeds, tmp_path):
         fix.save(tmp_path / "fix.json")
         data = json.loads((tmp_path / "fix.json").read_text())
@@ -303,8 +307,9 @@ class TestResult:
         ("samples", "sentence"),
         [
             ((1, 1, 1), "2.00 times as fast as the float32 reference: 1 s against 2 s."),
-            ((3, 3, 3), "no faster than the float32 reference: 3 s against 2 s."),
-            ((1, 1.5, 4), "no faster than the float32 reference: 1.5 s against 2 s, though these"),
+            ((3, 3, 3), "no faster than the float32 reference, but 1.50 times as slow: 3 s"),
+            ((1, 2, 4), "no faster than the float32 reference: 2 s against 2 s, though these"),
+            ((1, 1.5, 4), "the runs vary too much to tell: 1.5 s against 2 s, though these"),
         ],
     )
     def test_speed_is_told_plainly(self, reference, int8, feeds, monkeypatch, samples, sentence):

@@ -13,7 +13,17 @@ from workbench.comparison.mending.pieces import weight_bytes
 from workbench.comparison.mending.wording import Outcome, format_share
 from workbench.ir import Program, topological_order
 from workbench.ir.pickling import Linked
-from workbench.results import Column, Format, NodeTable, Record, Result, Row, snapshot, worst
+from workbench.results import (
+    Column,
+    Format,
+    NodeTable,
+    Record,
+    Result,
+    Row,
+    snapshot,
+    with_layers,
+    worst,
+)
 from workbench.runtime.inputs import shapes_of
 from workbench.support import (
     Cells,
@@ -95,8 +105,8 @@ class Mending(Result, Linked, Generic[M]):
         }
         times = {name: time for name, time in outcome.times.items() if not isinstance(time, str)}
         self.figures = {name: own._replace(time=times.get(name)) for name, own in figures.items()}
-        names = short_name(judge.pieces.other.name), short_name(reference.name)
-        self.title: str = f"{names[0]}, mended from {names[1]}"
+        own, theirs = short_name(reference.name), short_name(judge.pieces.other.name)
+        self.title: str = f"{theirs}, mended with {'its reference' if own == theirs else own}"
         self.verdict: str = wording.write_verdict(outcome)
         self.speed: str = wording.write_speed(outcome)
         self._notes = tuple(wording.write_notes(outcome))
@@ -168,10 +178,12 @@ class Mending(Result, Linked, Generic[M]):
 
     def _node_cells(self) -> tuple[Cells, str]:
         """The first few restored nodes, and a line about the rest."""
-        rows = [[row.node.label, row.node.op, row.details["reason"]] for row in self._rows]
-        more = len(rows) - _LISTED
-        rest = f"and {more:,} more, in .table()" if more > 0 else ""
-        return Cells(["Restored", "Op", "Why"], rows[:_LISTED], range(0)), rest
+        shown, more = self._rows[:_LISTED], len(self._rows) - _LISTED
+        rows = [[row.node.label, row.node.op, row.details["reason"]] for row in shown]
+        cells = with_layers(
+            Cells(["Restored", "Op", "Why"], rows, range(0)), [r.node for r in shown]
+        )
+        return cells, f"and {more:,} more, in .table()" if more > 0 else ""
 
     def __str__(self) -> str:
         cells, rest = self._node_cells()

@@ -14,6 +14,7 @@ from workbench.runtime import Engine
 from workbench.runtime.engines import OnnxRuntime
 from workbench.support import (
     counted,
+    format_bytes,
     format_error,
     format_figure,
     format_seconds,
@@ -23,6 +24,7 @@ from workbench.support import (
 from workbench.timing import Measurement
 
 _FEW_FEEDS = 8
+_CLEAR_GAIN = 1.1
 
 
 class Outcome(NamedTuple):
@@ -63,8 +65,11 @@ def write_verdict(outcome: Outcome) -> str:
             f"effect the reference. {change}."
         )
     share = pieces.narrow_share(best.choice)
-    narrow = f" {format_share(share)} of the MACs stay narrow." if share is not None else ""
-    return f"{change}, within the {goal} asked for.{narrow if pieces.leaves_narrow(()) else ''}"
+    has_share = share is not None and pieces.leaves_narrow(())
+    narrow = f" {format_share(share)} of the MACs stay narrow." * has_share
+    sizes = " to ".join(format_bytes(each.size) for each in (start, best))
+    growth = f" The weights grow from {sizes}." * (best.size > 1.01 * start.size)
+    return f"{change}, within the {goal} asked for.{narrow}{growth}"
 
 
 def format_share(share: float | None) -> str:
@@ -75,20 +80,27 @@ def format_share(share: float | None) -> str:
 
 
 def write_speed(outcome: Outcome) -> str:
-    """The mended model is faster only if its quartiles lie below those of the reference."""
-    reference, mended = (outcome.times.get(name) for name in ("reference", "mended"))
+    """One model is faster than another only if their quartiles do not overlap."""
+    reference, other, mended = map(outcome.times.get, ("reference", "other", "mended"))
     if not (isinstance(reference, Measurement) and isinstance(mended, Measurement)):
         return ""
-    rival = f"the {_dtype_of_weights(outcome)} reference"
-    is_faster = mended.quartiles[2] < reference.quartiles[0]
-    finding = (
-        f"{reference.median / mended.median:.2f} times as fast as {rival}"
-        if is_faster
-        else f"no faster than {rival}"
-    )
+    rival, gain = f"the {_dtype_of_weights(outcome)} reference", reference.median / mended.median
     times = " against ".join(format_seconds(each.median) for each in (mended, reference))
-    doubt = ", though these times are noisy" if reference.doubt or mended.doubt else ""
-    return f"In ONNX Runtime the mended model is {finding}: {times}{doubt}."
+    times += ", though these times are noisy" if reference.doubt or mended.doubt else ""
+    start = "In ONNX Runtime the mended model"
+    if _is_faster(mended, reference):
+        return f"{start} is {gain:.2f} times as fast as {rival}: {times}."
+    if gain > _CLEAR_GAIN:
+        return f"{start} may be faster than {rival}, but the runs vary too much to tell: {times}."
+    loss = f", but {1 / gain:.2f} times as slow" * _is_faster(reference, mended)
+    sentence = f"{start} is no faster than {rival}{loss}: {times}."
+    if outcome.search.best.choice and isinstance(other, Measurement):
+        return f"{sentence} Before mending it took {format_seconds(other.median)}."
+    return sentence
+
+
+def _is_faster(time: Measurement, rival: Measurement) -> bool:
+    return time.quartiles[2] < rival.quartiles[0]
 
 
 def _dtype_of_weights(outcome: Outcome) -> str:
@@ -166,7 +178,7 @@ def write_reason(outcome: Outcome, node: Node, piece: Piece, cause: Cause | None
         elif cause.is_rounding:
             reason = f"Rounding its result to {dtype} alone {harm}."
         else:
-            reason = f"Its form in the other model alone {harm}."
+            reason = f"The other model's version of it alone {harm}."
     if node is piece.node:
         return reason
     label = short_name(piece.node.name or piece.node.op_type)
