@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Executor
 from typing import NamedTuple
 
-from workbench.comparison.effects import each_effect, measure_effects
+from workbench.comparison.effects import each_effect
 from workbench.comparison.optimizer_blame import blame_optimizer
 from workbench.comparison.result import Comparison
 from workbench.comparison.ruins import blame_ruins
@@ -37,7 +37,7 @@ class _HalfDone(KeyboardInterrupt):
 
 def _with_effects(trial: Trial, feed: Feed, dropped: Collection[int] | None) -> Tally:
     tally = trial.measure(feed, dropped)
-    tally.effects = measure_effects(trial, feed, tally.dropped)
+    tally.effects = dict(each_effect(trial, feed, tally.dropped))
     return tally
 
 

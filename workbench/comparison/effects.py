@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from workbench.comparison.alignment import Alignment, Pair
+from workbench.comparison.alignment import Alignment
 from workbench.comparison.forms import readers_of
 from workbench.comparison.lockstep import Sample
 from workbench.comparison.replay import Replay
@@ -20,50 +20,27 @@ from workbench.structure.quantization import float_label
 from workbench.tensors import Difference, measure
 from workbench.tensors.pooling import PooledError
 
-Outputs = dict[str, Any]
-
 _FAILED = Difference(mismatch="the reference fails on this piece's result")
-
-
-def measure_effects(trial: Trial, feed: Feed, dropped: Collection[int]) -> dict[int, PooledError]:
-    """By the pair's index. A pair whose effect is unknown is left out."""
-    return dict(each_effect(trial, feed, dropped))
 
 
 def each_effect(
     trial: Trial, feed: Feed, dropped: Collection[int]
 ) -> Iterator[tuple[int, PooledError]]:
-    unchanged = None
-    for pair, expected, altered in altered_outputs(trial, feed, dropped):
-        if altered is None:
-            yield pair.index, PooledError(dict.fromkeys(expected, _FAILED), 1)
-        elif altered is expected:
-            unchanged = unchanged or PooledError.of(expected, expected)
-            yield pair.index, unchanged
-        else:
-            yield pair.index, PooledError.of(expected, altered)
-
-
-def altered_outputs(
-    trial: Trial, feed: Feed, dropped: Collection[int]
-) -> Iterator[tuple[Pair, Outputs, Outputs | None]]:
-    """Each pair with the reference's outputs, and those that its piece alone turns them into.
-
-    The two are one object where the piece changes nothing, and the second is None where the
-    reference fails on the piece's result. A loop is one piece, with all that is in it.
-    """
+    """With the pair's index. A loop is one piece, so the pairs in it are left out."""
     alignment = trial.alignment
     repeated = repeated_graphs(alignment.program)
     skipped = {*dropped, *(pair.index for pair in alignment.pairs if pair.value.graph in repeated)}
     plan = build_plan(alignment.program, None, trial.engines[0].open())
     replay = Replay(plan, trial.split(feed)[0], trial.seed)
-    waiting = {pair for pair in alignment.pairs if pair.index not in skipped}
+    unchanged = PooledError.of(replay.outputs, replay.outputs)
+    waiting = {pair.index for pair in alignment.pairs} - skipped
     for sample in trial.samples(feed, skipped):
-        waiting.discard(sample.pair)
+        waiting.discard(sample.pair.index)
         if sample.local is not ABSENT:
-            yield sample.pair, replay.outputs, _replayed(alignment, replay, sample)
-    for pair in waiting:  # This feed takes another branch.
-        yield pair, replay.outputs, replay.outputs
+            differs = measure(sample.expected, sample.local).error
+            yield sample.pair.index, _replayed(alignment, replay, sample) if differs else unchanged
+    for index in waiting:  # This feed takes another branch.
+        yield index, unchanged
 
 
 def repeated_graphs(program: Program) -> set[Graph]:
@@ -84,18 +61,16 @@ def repeated_graphs(program: Program) -> set[Graph]:
     return found
 
 
-def _replayed(alignment: Alignment, replay: Replay, sample: Sample) -> Outputs | None:
-    if not measure(sample.expected, sample.local).error:
-        return replay.outputs
-
+def _replayed(alignment: Alignment, replay: Replay, sample: Sample) -> PooledError:
     def fitted(data: Any) -> Any:
         return data if (same := converted(data, sample.expected)) is ABSENT else same
 
     exceptions = {node: fitted(data) for node, data in _other_readings(alignment, sample)}
     try:
-        return replay.outputs_with(sample.pair.value, fitted(sample.local), exceptions)
+        outputs = replay.outputs_with(sample.pair.value, fitted(sample.local), exceptions)
     except ExecutionError:
-        return None
+        return PooledError(dict.fromkeys(replay.outputs, _FAILED), 1)
+    return PooledError.of(replay.outputs, outputs)
 
 
 def _other_readings(alignment: Alignment, sample: Sample) -> Iterator[tuple[Node, Any]]:
