@@ -12,6 +12,7 @@ import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from workbench.render.palette import GREEN, RED
 from workbench.support import TEXT_LIMIT, Cells, printable, shorten
 from workbench.support.text import typeset
 
@@ -62,6 +63,13 @@ def formula(text: str) -> Html:
 def note(*children: object, warning: bool = False) -> Html:
     """A remark in smaller type, or a warning that stands out."""
     return tag("div", *children, class_="wb-warning" if warning else "wb-note")
+
+
+def verdict(*children: object, is_good: bool, warnings: Iterable[str] = ()) -> Html:
+    """A finding beside a green or a red line, and what qualifies it."""
+    colour = GREEN if is_good else RED
+    style = f"padding-left: 10px; border-left: 3px solid {colour}; overflow-wrap: anywhere"
+    return join([tag("div", *children, style=style), *(note(w, warning=True) for w in warnings)])
 
 
 def bar(fraction: float) -> Html:

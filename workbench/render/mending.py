@@ -25,10 +25,8 @@ def mending_html(mending: Mending[Any]) -> html.Html:
 
 def heading(mending: Mending[Any]) -> html.Html:
     """The verdict, the speed, and the notes."""
-    colour = GREEN if mending.reached else RED
-    style = f"padding-left: 10px; border-left: 3px solid {colour}; overflow-wrap: anywhere"
-    verdict = html.tag("div", mending.verdict, html.tag("div", mending.speed), style=style)
-    return html.join([verdict, *(html.note(note, warning=True) for note in mending.notes)])
+    speed = html.tag("div", mending.speed)
+    return html.verdict(mending.verdict, speed, is_good=mending.reached, warnings=mending.notes)
 
 
 def models_table(mending: Mending[Any]) -> html.Html:

@@ -104,6 +104,7 @@ class TestFinding:
         assert fix.figures["other"].error == np.inf
         assert fix.restored == ["square", "root"]
         assert fix.figures["mended"].narrow_share == 1
+        assert any("The times are a CPU's" in note for note in fix.notes)
         assert "breaks the outputs" in fix.table().loc["square", "reason"]
         given = {"x": feeds[0]["x"].astype(half.graph.inputs[0].dtype)}
         for (result,) in (fix.model.run(given).values(), *narrowing.run_alone(fix.model, [given])):

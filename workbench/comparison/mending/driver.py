@@ -25,7 +25,6 @@ from workbench.comparison.tolerance import Tolerance
 from workbench.comparison.trial import Feed, Trial
 from workbench.errors import InputError, WorkbenchWarning, listing
 from workbench.ir import DEFAULT_OPSET, Graph, Program, is_used, required_inputs
-from workbench.ir.dtypes import is_narrow_float
 from workbench.passes.opsets.conversion import change_opset
 from workbench.passes.rewrite import Log, inline_calls, working_copy
 from workbench.runtime import Engine, Runner, get_engine
@@ -138,11 +137,8 @@ def _engine(judge: Judge, backend: Runner | None) -> Engine:
     """ONNX Runtime, but on a CPU it hides what float16 does, and it draws random numbers anew."""
     if backend is not None:
         return get_engine(backend)
-    alignment = judge.trial.alignment
-    has_halves = any(
-        is_narrow_float(dtype) and dtype.itemsize == 2 for dtype in judge.dtypes.values()
-    )
-    if has_halves or depends_on_chance(alignment.program) or not onnxruntime.is_installed():
+    is_random = depends_on_chance(judge.trial.alignment.program)
+    if judge.has_halves or is_random or not onnxruntime.is_installed():
         return get_engine("numpy")
     return OnnxRuntime()
 

@@ -15,6 +15,7 @@ from workbench.comparison.mending.splicing import splice
 from workbench.comparison.trial import Feed, Trial
 from workbench.errors import BackendError, ExecutionError, GraphError
 from workbench.ir import Program
+from workbench.ir.dtypes import is_narrow_float
 from workbench.ir.pickling import Linked
 from workbench.runtime import Engine
 
@@ -46,6 +47,10 @@ class Judge(Linked):
     @functools.cached_property
     def pieces(self) -> Pieces:
         return Pieces(self.trial.alignment, self.dropped, self.dtypes, self.split(self.feeds[0]))
+
+    @property
+    def has_halves(self) -> bool:
+        return any(is_narrow_float(dtype) and dtype.itemsize == 2 for dtype in self.dtypes.values())
 
     def drop_false_pairs(self) -> dict[int, float]:
         """Those whose name means something else in the other model. Gives each local error."""

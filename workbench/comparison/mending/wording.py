@@ -147,6 +147,8 @@ def _notes_on_times(outcome: Outcome) -> Iterator[str]:
         yield "Nothing was timed, which needs ONNX Runtime: pip install onnxruntime"
     elif not outcome.times:
         yield "Nothing was timed, because of the interrupt."
+    elif outcome.judge.has_halves and outcome.timed_engine is not outcome.judge.engine:
+        yield "The times are a CPU's, which computes most float16 in float32. A GPU's differ."
     doubts = []
     for name, time in outcome.times.items():
         if isinstance(time, str):

@@ -10,7 +10,6 @@ from workbench.comparison.verdict import summarize_changes
 from workbench.render import html
 from workbench.render.charts import figure_to_svg
 from workbench.render.comparison.chart import error_chart
-from workbench.render.palette import GREEN, RED
 
 _MOST_ROWS = 10
 _MOST_CHANGES = 12  # of each kind
@@ -30,12 +29,10 @@ def comparison_html(comparison: Comparison, ranking: Ranking) -> str:
 
 def heading(comparison: Comparison) -> html.Html:
     """The verdict, how much it covers, and the notes."""
-    colour = GREEN if comparison.agrees else RED
     extent = f"{comparison.aligned:,} of {comparison.value_count:,} values aligned"
     feeds = f", over {comparison.feed_count:,} feeds" * (comparison.feed_count > 1)
-    style = f"padding-left: 10px; border-left: 3px solid {colour}; overflow-wrap: anywhere"
-    verdict = html.tag("div", comparison.verdict, html.note(extent + feeds), style=style)
-    return html.join([verdict, *(html.note(note, warning=True) for note in comparison.notes)])
+    parts = comparison.verdict, html.note(extent + feeds)
+    return html.verdict(*parts, is_good=comparison.agrees, warnings=comparison.notes)
 
 
 def chart_html(ranking: Ranking, *size: float) -> html.Html:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -11,7 +11,6 @@ from workbench.comparison.ranking import Ranking
 from workbench.comparison.rows import CAUSE, ValueRow
 from workbench.render.charts import MUTED, RULE, chart, format_axis, plain
 from workbench.render.palette import GREEN, GREY, RED
-from workbench.support import format_error
 
 _MOST_POINTS = 800
 _DECADES = 7  # Smaller errors sit on the lower edge, so that the large ones have room.
@@ -48,10 +47,11 @@ def error_chart(ranking: Ranking, width: float = 8.0, height: float = 2.8) -> Fi
             axes.axvline(place[ranking.first.pair], label="First divergence", **style)
         margin = max(0.5, len(rows) / 100)
         axes.set(yscale="log", ylim=(low / 1.5, high * 1.5), xlim=(-margin, len(rows) - 1 + margin))
-        _label_errors(axes)
+        format = _as_percentage if 1e-3 < high < 100 else "{:.0e}".format
+        _label_errors(axes, format)
         if any(math.inf in (row.local_error, row.total_error) for row in rows):
             ticks = [tick for tick in axes.get_yticks() if low / 1.5 <= tick < high / 3]
-            axes.set_yticks([*ticks, high], [*map(format_error, ticks), "∞"])
+            axes.set_yticks([*ticks, high], [*map(format, ticks), "∞"])
         _label_layers(axes, rows, room=int(width * 13))
     return figure
 
@@ -85,13 +85,18 @@ def _error_range(rows: Sequence[ValueRow]) -> tuple[float, float]:
     return min(max(min(finite) / 3, high / 10**_DECADES), high / 10), high
 
 
-def _label_errors(axes: Any) -> None:
+def _as_percentage(error: float) -> str:
+    """Also where `format_error` has an exponent, since an axis keeps to one notation."""
+    return f"{100 * error:.10f}".rstrip("0").rstrip(".") + "%"
+
+
+def _label_errors(axes: Any, format: Callable[[float], str]) -> None:
     if not axes.lines:
         axes.yaxis.set_visible(False)
         axes.text(0.5, 0.5, "No error anywhere", ha="center", color=MUTED, transform=axes.transAxes)
         return
     axes.set_ylabel("Error")
-    format_axis(axes.yaxis, format_error)
+    format_axis(axes.yaxis, format)
     axes.legend(
         loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0.1,
         handlelength=1.3, handletextpad=0.4, columnspacing=1.1, fontsize=8,

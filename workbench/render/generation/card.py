@@ -3,7 +3,7 @@
 from workbench.generation import Generation, Parting
 from workbench.generation.labels import visible
 from workbench.render import html
-from workbench.render.palette import GREEN, ORANGE, RED
+from workbench.render.palette import ORANGE
 
 _PROMPT_SHOWN = 400
 _TEXT_STYLE = (
@@ -32,11 +32,9 @@ def generation_html(generation: Generation) -> str:
 
 
 def parting_html(parting: Parting) -> str:
-    style = f"padding-left: 10px; border-left: 3px solid {GREEN if parting.agrees else RED}"
     return html.card(
         parting.title,
-        html.tag("div", parting.verdict, style=f"{style}; overflow-wrap: anywhere"),
-        *(html.note(note, warning=True) for note in parting.notes),
+        html.verdict(parting.verdict, is_good=parting.agrees, warnings=parting.notes),
         None if parting.agrees else html.table(*parting.cells()),
     )
 

@@ -71,12 +71,13 @@ class ComparisonPanel(TablePanel):
             where = f" Its error counts for {end.place.op} {end.place.label}." if end else ""
             return html.note(f"{name} has no aligned result, so it was not compared.{where}")
         op, name = html.tag("b", row.place.op or "Output"), row.place.label or row.value
+        only_dtypes = row.note == " against ".join(row.record.dtypes)
         return html.join(
             [
                 html.note(f"The worst node in {choice.group}:") if choice.group else "",
                 html.tag("div", op, " ", html.code(name)),
                 html.facts({name: text for name, text in row.figures().items() if text}),
-                html.note(row.note, warning=True) if row.note else "",
+                html.note(row.note, warning=not only_dtypes) if row.note else "",
             ]
         )
 
