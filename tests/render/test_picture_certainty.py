@@ -154,3 +154,8 @@ def test_the_bias_of_an_lstm_is_not_a_weight():
     x = graph.add_input("x", "float32", (4, 1, 3))
     graph.add_output(graph.add_node("LSTM", [x, *weights], name="n", hidden_size=2).results[0])
     assert "W 1×8×3 · R 1×8×2 · B 1×16" in Drawn(wb.Model(graph).to_svg()).box("n").lines
+
+
+def test_figures_that_are_all_zero_have_no_scale():
+    model = wb.parse("g (float[4] x) => (float[4] y) { y = Identity(x) }")
+    assert Drawn(model.to_svg(color="flops")).text.endswith("FLOPs: 0")

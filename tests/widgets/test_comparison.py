@@ -69,7 +69,7 @@ def test_the_list_the_chart_and_the_graph_select_in_a_browser(lab):
     output.locator(".wb-canvas").get_by_text("Relu", exact=True).last.click(force=True)
     expect(heading).to_contain_text("/conv2/Relu")
     output.locator("[data-role='difference'] .wb-numbers button").first.click()
-    expect(output.locator(".wb-sum")).to_contain_text("difference[")
+    expect(output.locator(".wb-sum")).to_contain_text("difference = ")
     assert output.locator(".wb-sum").evaluate("sum => sum.scrollHeight <= sum.clientHeight")
 
     output.locator(".wb-stage").press("Escape")

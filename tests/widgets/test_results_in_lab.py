@@ -16,12 +16,18 @@ chart, view = dot_timings().show(), made_up_profile().show()
 gate = threading.Semaphore(1)
 live = wb.sweep(id, {{"n": range(1, 9)}}, setup=lambda n: gate.acquire(), budget=0, background=True)
 """
+LONG = """
+from tests.support.pictures import chain
+long = chain(60).profile(budget=0).show()
+long
+"""
 ODD = "display(dot_timings((AWKWARD,)).show(), made_up_profile(softmax=AWKWARD).show())"
 
 
 @pytest.fixture(scope="module")
 def opened(lab_server):
-    yield lab_server.run([SETUP, "chart", "view", "live.show()", ODD, "dot_timings().plot()"])
+    cells = [SETUP, "chart", "view", "live.show()", ODD, "dot_timings().plot()", LONG]
+    yield lab_server.run(cells)
     lab_server.close_notebooks()
 
 
@@ -128,3 +134,22 @@ def test_names_stay_text(notebook):
 
 def test_a_bare_figure_is_shown_without_pyplot(notebook):
     expect(notebook.output(5).locator("img")).to_be_visible()
+
+
+def test_the_list_scrolls_to_the_selection(notebook):
+    view = notebook.output(6).locator(".wb-view")
+    view.scroll_into_view_if_needed()
+    for place in -1, 0:
+        notebook.evaluate(f"long.selected = long.bars._content['lists']['node'][{place}]['whole']")
+        row = view.locator(".wb-ranked-row").nth(place)
+        expect(row).to_have_attribute("aria-pressed", "true")
+        expect(row).to_be_in_viewport(ratio=0.9)
+
+
+def test_no_label_of_the_timeline_is_cut_off(notebook):
+    track = notebook.output(2).locator(".wb-timeline-track")
+    expect(track).to_contain_text("Softmax")
+    cut = (
+        "boxes => boxes.filter(box => box.textContent && box.scrollWidth > box.clientWidth).length"
+    )
+    assert track.locator(".wb-timeline-box").evaluate_all(cut) == 0

@@ -53,6 +53,21 @@ def test_a_large_tensor_is_sent_small_and_keeps_its_lone_nan_and_outlier():
     assert picks == ["x[1,999,5] = NaN", "x[1,500,1999] = -50"]
 
 
+def test_a_long_row_is_a_curve_that_reaches_both_ends_of_every_cell():
+    sound = np.tile(np.float32([2, -1, 0, 0]), 400_000).reshape(1, 1, -1)
+    sound[..., :5000] = np.nan
+    curve = only_card(sound)["curve"]
+    assert curve == {"range": [-1, 2], "spans": [None] + [[0, 1000]] * 319}
+    assert only_card(np.full(100, np.inf))["curve"] is None
+    assert only_card(np.ones(100))["curve"]["spans"] == [[500, 500]] * 100
+
+
+def test_a_click_on_the_peak_of_negative_logits_picks_the_peak():
+    logits = np.full(3200, -10.0)
+    logits[1234] = -1
+    assert use_card(shown(logits), "pick", 0, row=0, column=123)["remark"] == "x[1234] = -1"
+
+
 def test_any_two_axes_can_be_the_rows_and_columns():
     x, panel = np.arange(24).reshape(2, 3, 4), TensorPanel()
     panel.inspect([("input", "x", x)])
@@ -67,7 +82,7 @@ def test_linked_tensors_turn_and_are_picked_together():
     panel.inspect([("left", "x", x), ("right", "x", -x)])
     use_card(panel, "turn", 0, rows=1, columns=2, index=[1, 0, 0])
     remark = use_card(panel, "pick", 1, row=0, column=1)["remark"]
-    assert remark == "left[1,0,1] = 5 · right[1,0,1] = -5"
+    assert remark == "left[1,0,1] = 5 · right = -5"
 
 
 def test_values_that_are_no_plain_tensors_are_shown():
@@ -100,7 +115,8 @@ def test_every_card_of_a_comparison_opens_on_the_largest_difference():
     difference[2, 0, 0], difference[5, 6, 7] = 1, -2
     content = shown(a, a + difference, difference, linked=True)._content
     assert [card["plane"]["index"][0] for card in content["cards"]] == [5, 5, 5]
-    assert content["remark"].startswith("Largest difference: reference[5,6,7] = 1 · other")
+    values = "reference[5,6,7] = 1 · other = -1 · difference = -2"
+    assert content["remark"] == f"Largest difference: {values}"
 
 
 @pytest.mark.parametrize(

@@ -40,4 +40,9 @@ def test_the_gallery_the_pickers_and_the_links(lab):
 
     overflows = "cells => cells.map(cell => cell.scrollWidth > cell.clientWidth)"
     assert view.locator(".wb-numbers button").evaluate_all(overflows) == [False] * 27
+
+    notebook.evaluate("panel.inspect([('input', 'x', np.arange(100.0))])")
+    expect(other).to_contain_text("0 at the foot, 99 at the top")
+    other.get_by_label("Curve").click(position={"x": 1, "y": 40})
+    expect(view.locator(".wb-sum")).to_have_text("x[0] = 0")
     assert notebook.errors == []

@@ -155,6 +155,26 @@ def test_keys_work_after_a_button_and_in_either_case(notebook, view):
     expect(notebook.page.locator(".jp-CodeCell")).to_have_count(2 + len(CROWDED))
 
 
+def test_a_button_says_when_it_waits_for_the_compiler(notebook, view, tmp_path):
+    done = tmp_path / "done"
+    notebook.evaluate(
+        f"""
+import os, time
+from workbench.support.waiting import compiling
+def slow(change):
+    with compiling("sum"):
+        while not os.path.exists({str(done)!r}):
+            time.sleep(0.05)
+view.observe(slow, "color")"""
+    )
+    try:
+        view.locator(".wb-toolbar select").first.select_option("parameters")
+        expect(view.get_by_text("Compiling the loop 'sum'")).to_be_visible()
+    finally:
+        done.touch()
+    expect(view.get_by_text("Compiling the loop")).to_have_count(0)
+
+
 def test_an_edit_appears_when_its_cell_ends(notebook, view):
     notebook.evaluate("view.selected = node = model.select('Softmax')[0]")
     notebook.evaluate("node.op_type = 'Hardmax'")

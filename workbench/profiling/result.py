@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -11,8 +12,17 @@ from workbench.ir import Program
 from workbench.profiling import advice, file_format, summary
 from workbench.profiling.data import ProfileData, rate
 from workbench.profiling.pair import ProfileComparison
-from workbench.profiling.rows import kernel_record, node_table
-from workbench.results import Format, Group, NodeTable, PathLike, Record, Result, write_json
+from workbench.profiling.rows import kernel_record, node_table, sharing_a_kernel
+from workbench.results import (
+    Format,
+    Group,
+    NodeTable,
+    Overlay,
+    PathLike,
+    Record,
+    Result,
+    write_json,
+)
 from workbench.support import a_type, format_seconds, report
 from workbench.timing import Ceilings, Machine, hardware_line
 
@@ -87,6 +97,11 @@ class Profile(Result):
     @cached_property
     def node_table(self) -> NodeTable:
         return node_table(self.data)
+
+    def overlay(self, figure: str | None = None) -> Overlay:
+        """What `model.show(color=...)` paints: the time, or the figure that is named."""
+        shared = sharing_a_kernel(self.data) if figure in (None, "seconds") else frozenset()
+        return replace(super().overlay(figure), estimates=shared)
 
     def _records(self, by: str, depth: int | None) -> list[Record]:
         """The slowest come first, but layers stay in tree order."""

@@ -36,6 +36,13 @@ def node_table(data: ProfileData) -> NodeTable:
     return NodeTable(columns, [*ran, *unmapped, *idle])
 
 
+def sharing_a_kernel(data: ProfileData) -> frozenset[str]:
+    """The nodes whose time is only a share of their kernel's, by FLOPs."""
+    folded = {node.name for node in data.nodes if node.folded}
+    working = (set(kernel.members) - folded for kernel in data.kernels)
+    return frozenset(name for names in working if len(names) > 1 for name in names)
+
+
 def unmapped_name(kernel: Kernel) -> str:
     return f"({kernel.name})"
 

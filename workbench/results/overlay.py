@@ -26,6 +26,7 @@ class Overlay:
     `wholes` has the figure of a control node or a call with all that it runs, where that is known
     better than by adding up the nodes inside. `in_call(calls, node)` gives the figure of a
     function's node in one of its calls, or None if only the sum over them is known.
+    `estimates` are the nodes whose figure is only their part of one that was measured for several.
     """
 
     title: str
@@ -36,6 +37,7 @@ class Overlay:
     measured: Sequence[NodeInfo] = ()
     wholes: Mapping[Any, Any] = dataclasses.field(default_factory=dict)
     in_call: Callable[[tuple[Node, ...], Node], Amount | None] | None = None
+    estimates: frozenset[Any] = frozenset()
 
     def combined(self, parts: Iterable[Any]) -> Amount:
         return roll_up(parts, sum if self.fold == "sum" else worst)
@@ -58,14 +60,16 @@ class Overlay:
             )
             nodes = {own.label: nodes[twin.label] for own, twin in twins.items()}
         labels = program.labels()
-        values, wholes = (
+        values, wholes, estimates = (
             {
                 node: amount
                 for key, amount in given.items()
                 if (node := key if key in labels else nodes.get(getattr(key, "name", key)))
             }
-            for given in (self.values, self.wholes)
+            for given in (self.values, self.wholes, dict.fromkeys(self.estimates))
         )
         if self.values and not values:
             raise InputError(f"{self.title!r} was measured on another model: no node is in both.")
-        return dataclasses.replace(self, values=values, measured=(), wholes=wholes)
+        return dataclasses.replace(
+            self, values=values, measured=(), wholes=wholes, estimates=frozenset(estimates)
+        )

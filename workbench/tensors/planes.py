@@ -117,15 +117,36 @@ class Plane:
             ]
         )
 
+    def envelope(
+        self, array: Array, backend: Backend, mask: Mask | None = None
+    ) -> tuple[HostArray, HostArray]:
+        """The least and the greatest finite element in each cell of the first row, or else NaN."""
+        row, width = self.cut(array)[0], self.block[1]
+        across = width * max(1, PIECE // width)
+        lows, highs = [], []
+        for left in range(0, row.shape[0], across):
+            piece = _on_host(row[left : left + across], backend, mask)
+            piece[~np.isfinite(piece) | (piece == MASKED)] = np.nan
+            starts = np.arange(0, piece.size, width)
+            lows.append(np.fmin.reduceat(piece, starts))
+            highs.append(np.fmax.reduceat(piece, starts))
+        return np.concatenate(lows), np.concatenate(highs)
+
     def pixels(self, array: Array, backend: Backend, axis: int, side: int) -> HostArray:
         """The planes along `axis` as an image's colours, which come last. It is thinned to fit."""
         step = -(-max(self.size) // side)
         return np.moveaxis(_on_host(self.stack(array, axis)[:, ::step, ::step], backend), 0, -1)
 
     def element_at(
-        self, array: Array, backend: Backend, row: int, column: int, mask: Mask | None = None
+        self,
+        array: Array,
+        backend: Backend,
+        row: int,
+        column: int,
+        mask: Mask | None = None,
+        centre: float = 0,
     ) -> Index:
-        """The index of the element that a cell shows."""
+        """The index of the element in a cell that is furthest from `centre`."""
         (height, width), offsets = self.block, (0, 0)
         top, left = row * height, column * width
         if not (0 <= top < self.size[0] and 0 <= left < self.size[1]):
@@ -133,7 +154,7 @@ class Plane:
         if is_numeric(array):
             piece = self.cut(array)[top : top + height, left : left + width]
             block = _on_host(piece, backend, mask)
-            offsets = divmod(int(np.argmax(np.abs(block))), block.shape[1])
+            offsets = divmod(int(np.argmax(np.abs(block - centre))), block.shape[1])
         found = {self.rows: top + offsets[0], self.columns: left + offsets[1]}
         return tuple(found.get(axis, item) for axis, item in enumerate(self.index))
 

@@ -14,6 +14,7 @@ from IPython.display import DisplayHandle, display
 from workbench.errors import InputError, WorkbenchError
 from workbench.render import html
 from workbench.support import printable
+from workbench.support.waiting import waits_told_to
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -128,7 +129,7 @@ class Widget(anywidget.AnyWidget):
                 self._update_stand_ins()
             return
         self.error, result = "", None
-        with self._showing_errors():
+        with self._showing_errors(), waits_told_to(lambda words: self.send({"waiting": words})):
             result = find_request(self, message["action"])(**message.get("arguments", {}))
         self._flush()
         self.send({"reply": message.get("id"), "result": result})

@@ -146,7 +146,8 @@ class _Recorder:
     def _hit(self, hit: search.Hit) -> list[Any]:
         operator = hit.kind if isinstance(hit.item, Node) else ""
         around = states.parts_around(hit, self._picture)
-        return [states.hit_state(hit, self._chosen), hit.name, operator, around[:1], hit.maker]
+        row = states.hit_state(hit, self._chosen)
+        return [row, hit.name, operator, around[:1], hit.maker, hit.layer]
 
     def _pick(self, panel: Panel, name: str) -> str | None:
         program = self._picture.program

@@ -47,7 +47,8 @@ def crumbs_state(picture: Picture, chosen: Selection) -> list[list[Any]]:
 
 
 def hit_state(hit: Hit, chosen: Selection) -> list[str]:
-    return [chosen.token(hit.item), printable(hit.name, 64), printable(hit.kind, 24)]
+    kind = printable(hit.kind, 24) + (f" in {printable(hit.layer, 48)}" if hit.layer else "")
+    return [chosen.token(hit.item), printable(hit.name, 64), kind]
 
 
 def parts_around(hit: Hit, picture: Picture) -> list[str]:

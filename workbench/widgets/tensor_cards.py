@@ -27,7 +27,7 @@ _NUMBERS, _INTEGERS, _ROW_OF_NUMBERS, _ROW_OF_INTEGERS = (16, 10), (16, 32), 32,
 _NO_FIGURES = {"min": "–", "max": "–", "mean": "–", "std": "–", "NaN": "0", "Inf": "0"}
 _LEVELS = 250  # A cell travels as one byte. The four highest mean masked, -inf, inf and NaN.
 _GALLERY_CELLS, _TILE_SIDE, _MOST_TILES = 24_000, 32, 4096
-_IMAGE_SIDE = 224
+_IMAGE_SIDE, _CURVE_SIDE = 224, 320
 
 
 class Card:
@@ -68,7 +68,8 @@ class Card:
         elif self.along not in fixed:
             self.along = max(reversed(fixed), key=plane.shape.__getitem__, default=None)
         is_written = not is_numeric(self.data) or self._is_few(plane)
-        self.plane = dataclasses.replace(plane, side=max(plane.size) if is_written else SIDE)
+        side = max(plane.size) if is_written else _CURVE_SIDE if self._is_curve(plane) else SIDE
+        self.plane = dataclasses.replace(plane, side=side)
 
     def follow(self, old: Plane, new: Plane) -> None:
         """Turn as another card has: wholly if it has this shape, or else on the axes alike."""
@@ -88,7 +89,9 @@ class Card:
 
     def element_at(self, row: int, column: int) -> Index:
         assert self.plane is not None
-        return self.plane.element_at(self.data, self._backend, row, column, self._mask)
+        figures = self._statistics if self._is_curve(self.plane) and not self._mask else None
+        centre = (figures.mean if figures else 0) or 0  # A click on a peak means the peak.
+        return self.plane.element_at(self.data, self._backend, row, column, self._mask, centre)
 
     def find(self, figure: str) -> Index | None:
         """The next element, after the marked one, that a figure such as 'NaN' or 'max' is about."""
@@ -96,12 +99,12 @@ class Card:
         after = self.marked[0] if len(self.marked) == 1 else None
         return find_next(self.data, self._backend, test, after) if test else None
 
-    def describe(self, index: Index, by_role: bool) -> str:
+    def describe(self, index: Index, by_role: bool, with_place: bool) -> str:
         window = self.data[(*(slice(item, item + 1) for item in index), ...)]
         element = format_element(self._backend.download(window).ravel()[0], digits=7)
         words = ", ".join(texts[index[axis]] for axis, texts in self._labels.items())
         place = format_shape(index) + (f" ({words})" if words else "")
-        return f"{self.role if by_role else self.name}{place} = {element}"
+        return f"{self.role if by_role else self.name}{place * with_place} = {element}"
 
     def state(self) -> dict[str, Any]:
         """What the browser draws."""
@@ -119,6 +122,8 @@ class Card:
         state["map"] = {**_encoded(cells, self._mask), "block": plane.block}
         if self._is_few(plane):
             state["numbers"] = self._numbers(plane)
+        elif self._is_curve(plane):
+            state["curve"] = _curve(*plane.envelope(self.data, self._backend, self._mask))
         if self.along is not None and plane.shape[self.along] <= _MOST_TILES:
             state["gallery"] = self._tiles(plane, self.along)
         if (axis := colour_axis(plane.shape)) is not None and axis in plane.fixed_axes:
@@ -153,6 +158,9 @@ class Card:
             if found.min or found.max:
                 tests["largest"] = tests["min" if -found.min > found.max else "max"]
         return tests
+
+    def _is_curve(self, plane: Plane) -> bool:
+        return plane.size[0] == 1 and not self._labels
 
     def _is_few(self, plane: Plane) -> bool:
         (rows, columns), is_integer = plane.size, self.data.dtype.kind in "iu"
@@ -225,6 +233,17 @@ def _encoded(cells: HostArray, mask: Mask | None) -> dict[str, Any]:
         "isSigned": bool((plain < 0).any()),
         "mask": mask and mask.level,
     }
+
+
+def _curve(lows: HostArray, highs: HostArray) -> dict[str, Any] | None:
+    """Each cell's span, in thousandths of the way down. One with no finite element has None."""
+    if np.isnan(lows).all():
+        return None
+    low, high = float(np.nanmin(lows)), float(np.nanmax(highs))
+    ends = np.stack([highs, lows], axis=1)
+    depths = (high / 2 - ends / 2) / (high / 2 - low / 2 or 1) + (high == low) / 2
+    spans = [None if math.isnan(a) else [round(1000 * a), round(1000 * b)] for a, b in depths]
+    return {"spans": spans, "range": [low, high]}
 
 
 def _text(levels: HostArray) -> str:

@@ -141,7 +141,8 @@ class TensorPanel(Widget):
             if old and card.plane:
                 other.follow(old, card.plane)
             other.marked = [index] if other in sharing else []
-        self._remark = [" · ".join(other.describe(index, self._linked) for other in sharing)]
+        values = (other.describe(index, self._linked, other is sharing[0]) for other in sharing)
+        self._remark = [" · ".join(values)]
 
     def _work_out(self, card: Card) -> None:
         if card is self._cards[0] and self._explain is not None:

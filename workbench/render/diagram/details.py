@@ -10,6 +10,7 @@ from workbench.ir.printing import format_attribute
 from workbench.ir.schemas import attributes_with_defaults, schema_of
 from workbench.render.diagram import constants
 from workbench.render.diagram.captions import format_type, support_warning
+from workbench.render.diagram.paint import figure_text
 from workbench.render.diagram.parts import Part
 from workbench.render.diagram.weights import weight_html
 from workbench.render.html import Html, bar, code, escape, facts, join, note, table, tag
@@ -119,7 +120,9 @@ class Details:
             yield join([facts(first), _button("Work out costs", data_read=True)])
             return
         costs = self._sizes.totals(nodes, "parameters", "FLOPs", "read", "written")
-        yield facts({**first, **costs})
+        # A profile has seen the sizes that depend on data.
+        open_costs = {title for title, text in costs.items() if text.startswith(("unknown", "≥"))}
+        yield facts(first | costs | {title: first[title] for title in open_costs & first.keys()})
         if costs.keys() - {"parameters"} and self._sizes.assumption:
             yield note(f"Costs are {self._sizes.assumption}.")
         copies = self._picture.outline.copies
@@ -139,7 +142,7 @@ class Details:
             return {}
         return {
             **self._picture.figures(set(part.nodes)),
-            overlay.title: amount.text(overlay.format),
+            overlay.title: figure_text(overlay, part, amount),
         }
 
     def _actions(self, part: Part) -> Html:

@@ -32,6 +32,7 @@ COSTS: dict[str, tuple[str, tuple[str, ...], Callable[[float], str]]] = {
 }
 _COLD, _HOT = (208, 178, 104), (226, 54, 44)
 _ZERO = Amount(0)
+_LEAST_STRIP = 0.02  # A shorter one looks like a speck of dirt.
 
 
 class Tint(NamedTuple):
@@ -125,6 +126,8 @@ class HeatPaint:
         ends = overlay.format(self._low), high.text(overlay.format)
         unknown = ", ".join(sorted({_meaning(amount) for amount in doubts}, reverse=True))
         self.legend = Legend(title, [], scale, *ends, unknown, tuple(notes))
+        if shown and not doubts and not any(totals.get(box) for box in diagram.boxes):
+            self.legend = Legend("", [(f"{title}: 0", BLANK)], [], notes=tuple(notes))
 
     def tint(self, part: Part) -> Tint:
         share = self._share(part)
@@ -132,7 +135,7 @@ class HeatPaint:
 
     def badge(self, part: Part) -> str | None:
         amount = self._amounts.get(part, _ZERO)
-        return None if amount.known == 0 else amount.text(self._overlay.format)
+        return None if amount.known == 0 else figure_text(self._overlay, part, amount)
 
     def is_hatched(self, part: Part) -> bool:
         known, doubt = self._amounts.get(part, _ZERO)
@@ -140,7 +143,7 @@ class HeatPaint:
 
     def strip(self, part: Part) -> list[tuple[str, float]]:
         share = None if self.is_hatched(part) else self._share(part)  # A bound has no length.
-        return [(_heat(share).color, share)] if share else []
+        return [(_heat(share).color, share)] if share and share > _LEAST_STRIP else []
 
     def _share(self, part: Part) -> float | None:
         amount, low, high = self._totals.get(part), self._low, self._high
@@ -151,6 +154,12 @@ class HeatPaint:
         if self._is_log:
             amount, low, high = math.log(amount), math.log(low), math.log(high)
         return (amount / 2 - low / 2) / (high / 2 - low / 2 or 1)  # Halved against overflow.
+
+
+def figure_text(overlay: Overlay, part: Part, amount: Amount) -> str:
+    if part.node in overlay.estimates:
+        amount = amount._replace(doubt=Doubt.ROUGH)
+    return amount.text(overlay.format)
 
 
 def overlay_for(color: Any, sizes: Sizes) -> Overlay | None:

@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import traitlets
@@ -11,14 +11,14 @@ import traitlets
 from workbench.analysis.sizes import format_size, is_formula
 from workbench.render.html import Html
 from workbench.render.palette import BLUE
-from workbench.results import Amount, Column, NodeTable, Row, check_grouping
+from workbench.results import Amount, Column, Doubt, NodeTable, Row, check_grouping
 from workbench.support import printable
 from workbench.widgets.base import script, stylesheet
 from workbench.widgets.panels.base import Picker
 
 _GROUPINGS = {"node": "Nodes", "op": "Operators", "layer": "Layers"}
 _MOST_NODES = 5000
-_NAME_LENGTH = 35
+_NAME_LENGTH, _LAYER_LENGTH = 35, 30
 
 
 def amount_text(amount: Amount, column: Column) -> str:
@@ -29,6 +29,7 @@ class RankedList(Picker):
     """The nodes, operators or layers, as `by` says, with bars for the first of `columns`.
 
     With `is_ranked`, the table's own order is kept. `pages` are further choices for `by`.
+    The first figure of the nodes in `estimates` is marked as rough.
     """
 
     _esm, _css = script("ranking.js"), stylesheet("ranking.css")
@@ -42,12 +43,13 @@ class RankedList(Picker):
         columns: Sequence[Column],
         *,
         color: Callable[[Row], str] = lambda row: BLUE,
+        estimates: Container[str] = (),
         is_ranked: bool = False,
         pages: Mapping[str, Html] = {},
         empty: str = "No node has a figure.",
     ) -> None:
         self._columns, self._color, self._pages = columns, color, pages
-        self._table = NodeTable(columns, table.rows)
+        self._table, self._estimates = NodeTable(columns, table.rows), estimates
         self._places = {row.node.label: row.node for row in table.rows}
         self._indices: dict[tuple[str, str], int] = {}
         self.names: list[str] = []
@@ -98,8 +100,9 @@ class RankedList(Picker):
         label, op = row.node.label, row.node.op
         layer, _, last = label.rpartition("/")
         name, kind = (layer, last) if layer and last.startswith(op) else (label, op)
-        if label.startswith(f"node_{op}") and row.node.layer != "/":
-            name, kind = _numbered_part(row.node.layer), label.removeprefix("node_")
+        if label.startswith("node_") and row.node.layer != "/":
+            name = _telling_part(row.node.layer)
+            kind = label.removeprefix("node_") if label.startswith(f"node_{op}") else op
         return self._line("node", label, label, [row], name, kind) | {"color": self._color(row)}
 
     def _line(
@@ -108,6 +111,8 @@ class RankedList(Picker):
         self._indices[by, key] = len(self.names)
         self.names.append(target)
         amounts = self._amounts(rows)
+        if by == "node" and key in self._estimates:
+            amounts[0] = amounts[0]._replace(doubt=Doubt.ROUGH)
         return {
             "index": self._indices[by, key],
             "name": printable(name, _NAME_LENGTH),
@@ -118,10 +123,14 @@ class RankedList(Picker):
         }
 
 
-def _numbered_part(layer: str) -> str:
-    """From its first numbered part to its last, where it has any: 'stages.2/layers.0'."""
-    numbered = re.search(r"[^/]*\d(.*\d)?[^/]*", layer)
-    return numbered.group() if numbered else layer
+def _telling_part(layer: str) -> str:
+    """From its first numbered part to its last, and on while there is room: 'layer.2/output'."""
+    if not (numbered := re.search(r"[^/]*\d(.*\d)?[^/]*", layer)):
+        return layer
+    text, rest = numbered.group(), layer[numbered.end() :].split("/")[1:]
+    while rest and len(text) + len(rest[0]) < _LAYER_LENGTH:
+        text += f"/{rest.pop(0)}"
+    return text
 
 
 def _size(amount: Amount) -> float:

@@ -73,11 +73,13 @@ class Link {
     });
     const banner = h("div", { class: "wb-error", role: "alert", title: "Click to dismiss" });
     banner.onclick = () => (banner.hidden = true);
-    this.notices.append(banner);
+    const wait = h("div", { class: "wb-wait", "aria-live": "polite" });
+    this.notices.append(banner, wait);
     el.append(this.notices);
     this.#watchKernel();
     this.watch("error", (error) => Object.assign(banner, { textContent: error, hidden: !error }));
-    this.#listen("msg:custom", ({ reply, result }) => {
+    this.#listen("msg:custom", ({ reply, result, waiting = "" }) => {
+      wait.textContent = waiting;
       this.#pending.get(reply)?.(result);
       this.#pending.delete(reply);
       this.#showBusy();

@@ -196,8 +196,9 @@ class SavedView {
     const words = whole.split(/\s+/);
     const matches = (text) => whole && words.every((word) => text.toLowerCase().includes(word));
     const hits = this.#content.hits.filter(
-      ([, name, operator, , maker]) =>
-        matches(`${name} ${operator}`) && (name.toLowerCase() === whole || !matches(maker)),
+      ([, name, operator, , maker, layer]) =>
+        matches(`${name} ${operator} ${layer}`) &&
+        (name.toLowerCase() === whole || !matches(maker)),
     );
     const rank = ([, name, operator]) =>
       [

@@ -105,7 +105,7 @@ class Ranking {
   #scroll() {
     const list = this.#list;
     const row = /** @type {HTMLElement} */ (list.querySelector("[aria-pressed=true]"));
-    const top = row?.offsetTop - list.scrollTop;
+    const top = row?.parentElement.offsetTop - list.scrollTop;
     if (top < 0 || top + row?.offsetHeight > list.clientHeight)
       list.scrollTop += top - list.clientHeight / 2;
   }

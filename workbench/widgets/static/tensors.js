@@ -154,10 +154,10 @@ class TensorCard {
    */
   show(card, isTurning) {
     if (!card.plane) return;
-    const { gallery, image, numbers, plane } = card;
+    const { curve, gallery, image, numbers, plane } = card;
     /** @type {CellHandler} */
     const pick = (row, column) => this.#ask("pick", { row, column });
-    const picture = numbers ? numberTable(card, pick) : enlargedPlane(card, pick);
+    const picture = (numbers ? numberTable : curve ? rowCurve : enlargedPlane)(card, pick);
     const key = !numbers && colourKey(card);
     if (key && image !== undefined) {
       const onclick = () => this.#ask("colour", { in_colour: !image });

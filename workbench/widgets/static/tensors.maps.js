@@ -17,6 +17,7 @@
  * @property {{rows?: string[], columns?: string[], index: string[]}} labels
  * @property {string[][]} [numbers]
  * @property {TensorCells & {block: number[]}} map
+ * @property {?{spans: ?number[][], range: number[]}} [curve] For a single row.
  * @property {TensorCells & {axis: number}} [gallery]
  * @property {?{size: number[], levels: string, range: number[]}} [image] Null while it is switched off.
  *
@@ -184,6 +185,31 @@ function enlargedPlane({ map, image, marked, labels, plane }, pick) {
 }
 
 /**
+ * A single row, such as a sound or logits. The line reaches each cell's least and greatest element.
+ * @param {TensorState} card
+ * @param {CellHandler} pick
+ */
+function rowCurve({ map, curve, marked }, pick) {
+  const levels = levelsOf(map);
+  const canvas = paintedCanvas(map.size, (_, column) => SPECIAL_LEVELS[levels[column]]?.[1]);
+  const line = curve.spans.map((span, at) => {
+    const points = span?.map((depth) => `${at + 0.5} ${0.03 + 0.00094 * depth}`).join(" ");
+    return span ? `${curve.spans[at - 1] ? "L" : "M"}${points}` : "";
+  });
+  const sights = marked.map(([, column]) => `M${column + 0.5} 0V1`).join("");
+  const sheet = cellSheet(
+    canvas,
+    map.size,
+    { "wb-sights": sights, "wb-line": line.join("") },
+    pick,
+    (_, column) => `Position ${column * map.block[1]}`,
+  );
+  sheet.classList.add("wb-curve");
+  sheet.setAttribute("aria-label", "Curve");
+  return sheet;
+}
+
+/**
  * Of too many labels, every few are written, each at the start of the cells that it spans.
  * @param {string[]} texts
  * @param {string} side
@@ -210,7 +236,7 @@ function colourImage(image) {
 }
 
 /** @param {TensorState} card */
-function colourKey({ map, image }) {
+function colourKey({ map, image, curve }) {
   if (image)
     return h(
       "div",
@@ -237,6 +263,15 @@ function colourKey({ map, image }) {
       { title: "Each cell shows its element of greatest magnitude" },
       `cells of ${block.join("×")}`,
     );
+  if (curve) {
+    const [low, high] = curve.range.map(briefNumber);
+    return h(
+      "div",
+      { class: "wb-key" },
+      h("span", {}, `${low} at the foot, ${high} at the top`),
+      specials,
+    );
+  }
   const scale =
     reach > 0
       ? h("span", {}, briefNumber(isSigned ? -reach : 0), ramp, briefNumber(reach))

@@ -1,5 +1,19 @@
 const LANE = 16; // pixels
 const THINNEST = 1.5; // Of the boxes that are narrower, one is drawn for each such width.
+const INDENT = 5;
+const RULER = document.createElement("canvas").getContext("2d");
+
+/** As much as fits of a label, with the number at its end, or nothing. @param {string} label @param {number} room */
+function fitted(label, room) {
+  if (room < 10) return "";
+  if (RULER.measureText(label).width <= room) return label;
+  const [, word, number] = label.match(/^(.*?)[._]?(\d*)$/s);
+  for (let kept = word.length - 1; kept >= (number ? 1 : 4); kept--) {
+    const text = `${word.slice(0, kept)}…${number}`;
+    if (RULER.measureText(text).width <= room) return text;
+  }
+  return "";
+}
 
 /** Boxes for the part of a run between two times, which are in microseconds. */
 class Track {
@@ -44,6 +58,7 @@ class Track {
     this.#from = Math.max(0, Math.min(from, this.#length - span));
     this.#span = span;
     const scale = this.element.clientWidth / span;
+    RULER.font = `11px ${getComputedStyle(this.element).fontFamily}`;
     const boxes = this.#lanes.flatMap((lane, depth) => this.#boxes(lane, depth, scale));
     this.element.classList.toggle("wb-has-marks", this.#marked.size > 0);
     this.element.replaceChildren(...this.#ticks(scale), ...boxes);
@@ -77,7 +92,7 @@ class Track {
         "data-item": item,
         "data-length": length,
       };
-      boxes.push(h("div", attributes, width > 26 ? label : ""));
+      boxes.push(h("div", attributes, fitted(label, width - INDENT)));
     }
     return boxes;
   }
@@ -93,8 +108,9 @@ class Track {
       count * step < this.#from + this.#span;
       count++
     ) {
-      const style = `left: ${(count * step - this.#from) * scale}px`;
-      ticks.push(h("div", { class: "wb-timeline-tick", style }, formatTime(count * step, 9)));
+      const [left, time] = [(count * step - this.#from) * scale, formatTime(count * step, 9)];
+      const fits = left + INDENT + RULER.measureText(time).width <= this.#span * scale;
+      ticks.push(h("div", { class: "wb-timeline-tick", style: `left: ${left}px` }, fits && time));
     }
     return ticks;
   }
