@@ -407,7 +407,8 @@ class View(Explorer):
         """What the sizes rest on, with the click that makes them surer."""
         sizing, sizes, measured = self._sizing, self._picture.sizes, self._measured()
         unknowns = sizes.report.unknowns if sizes.is_quick and sizes.report else ()
-        obstacle = next((each for each in unknowns if each.kind is Certainty.UNKNOWN), None)
+        obstacles = (each for each in unknowns if each.kind is Certainty.UNKNOWN)
+        obstacle = min(obstacles, key=lambda each: not each.node, default=None)
         doubt = "Some sizes are unknown, so costs are lower bounds."
         if obstacle:
             doubt = f"{printable(obstacle, 240)} So costs are lower bounds."

@@ -114,7 +114,7 @@ function place(badge, owner, spots, taken) {
     Math.min(a.x + a.width, b.x + b.width) - Math.max(a.x, b.x) > TOUCH + 0.5 &&
     Math.min(a.y + a.height, b.y + b.height) - Math.max(a.y, b.y) > TOUCH + 0.5;
   const spot = spots.find((spot) => !taken.some((other) => meets(spot, other)));
-  badge.setAttribute("visibility", spot ? "visible" : "hidden");
+  badge.setAttribute("display", spot ? "inline" : "none");
   if (!spot) return;
   taken.push(spot);
   const scale = spot.height / Number(badge.firstElementChild.getAttribute("height"));
