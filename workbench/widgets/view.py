@@ -408,7 +408,7 @@ class View(Explorer):
         sizing, sizes, measured = self._sizing, self._picture.sizes, self._measured()
         unknowns = sizes.report.unknowns if sizes.is_quick and sizes.report else ()
         obstacles = (each for each in unknowns if each.kind is Certainty.UNKNOWN)
-        obstacle = min(obstacles, key=lambda each: not each.node, default=None)
+        obstacle = min(obstacles, key=lambda each: not each.name, default=None)
         doubt = "Some sizes are unknown, so costs are lower bounds."
         if obstacle:
             doubt = f"{printable(obstacle, 240)} So costs are lower bounds."
