@@ -1,17 +1,21 @@
 """The executor's speed and memory on the CPU, each beside its target.
 
-Usage: python benchmarks/cpu.py MODELS_FOLDER [models] [overhead] [memory] [start] [suites]
+Usage: python benchmarks/cpu.py MODELS_FOLDER [models] [decoding] [variants] [overhead] [memory]
+                                                [start] [suites]
 
-ONNX Runtime gets as many threads as BLAS has, which OMP_NUM_THREADS sets.
+ONNX Runtime gets as many threads as BLAS has, which OMP_NUM_THREADS sets. A range in brackets goes
+from our lower quartile over the peer's upper one to the reverse. `decoding` needs NAME/model.onnx
+for each of DECODERS.
 """
 
 import functools
+import itertools
 import statistics
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -23,9 +27,12 @@ from real_models import NAMES, standard_inputs
 from threadpoolctl import threadpool_info
 
 import workbench as wb
+from workbench.support import blas_threads
 from workbench.timing import Task, kernel_task, measure
 
 FLOAT_MODELS = [name for name in NAMES if name != "minilm_int8"]
+DECODERS = {"smollm2": 1.3, "smollm2_fused": 1.2, "smollm2_int4": 2}
+PROMPT, ROUNDS, STEPS = 64, 8, 16
 HEAVY_MODULES = ("numba", "sympy", "pandas", "matplotlib", "cupy", "ipywidgets", "anywidget")
 CHAIN = 10_000
 MB = 1e6
@@ -38,38 +45,85 @@ def show(what: str, measured: float, limit: float | None = None, detail: str = "
 
 def compare(what: str, limit: float | None, *calls: Callable[[], Any], budget: float = 1) -> float:
     """Show the time of the first call over that of the second."""
-    first, second = (one.median for one in measure(*map(Task, calls), budget=budget, pause=0.1))
-    show(what, first / second, limit, f"{first * 1e3:.1f} ms and {second * 1e3:.1f} ms")
-    return first / second
+    both = measure(*map(Task, calls), budget=budget, pause=0.1)
+    return show_ratio(what, limit, *[one.quartiles for one in both])
 
 
-def onnxruntime_call(model: Path | bytes, inputs: dict[str, Any]) -> Callable[[], Any]:
+def show_ratio(what: str, limit: float | None, first: Any, second: Any) -> float:
+    """`first` and `second` are quartiles."""
+    low, ratio, high = np.divide(first, second[::-1])
+    times = f"{first[1] * 1e3:.1f} ms and {second[1] * 1e3:.1f} ms"
+    show(what, ratio, limit, f"({low:.2f} to {high:.2f})  {times}")
+    return float(ratio)
+
+
+def onnxruntime_run(model: Path) -> Callable[[dict[str, Any]], list[Any]]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    pools = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-    options.intra_op_num_threads = pools[0] if pools else 0
+    options.intra_op_num_threads = blas_threads()
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    return functools.partial(session.run, None, inputs)
+    return functools.partial(session.run, None)
+
+
+def our_run(model: wb.Model) -> Callable[[dict[str, Any]], list[Any]]:
+    return lambda inputs: list(model.run(inputs).values())
 
 
 def our_call(model: wb.Model, inputs: dict[str, Any]) -> Callable[[], Any]:
-    return lambda: list(model.run(inputs).values())
+    return functools.partial(our_run(model), inputs)
 
 
 def models(folder: Path) -> None:
     ratios = []
-    for name in FLOAT_MODELS:
+    for name in NAMES:
         path, inputs = folder / f"{name}.onnx", standard_inputs(name)
-        model = wb.load(path)
-        ours, theirs = our_call(model, inputs), onnxruntime_call(path, inputs)
+        ours = our_call(wb.load(path), inputs)
+        theirs = functools.partial(onnxruntime_run(path), inputs)
         actual, expected = ours()[0], theirs()[0]
-        ratios.append(compare(f"{name} / ONNX Runtime", 2.2, ours, theirs))
-        error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
-        show("  relative L2 error", float(error), 1e-3 if name == "piper" else 1e-4)
-        compare("  batch 10 / batch 1", 11, our_call(model, standard_inputs(name, 10)), ours)
-    show("geometric mean / ONNX Runtime", statistics.geometric_mean(ratios), 1.5)
+        limit = 1.2 if name in FLOAT_MODELS else 2
+        ratio = compare(f"{name} / ONNX Runtime", limit, ours, theirs, budget=3)
+        if name in FLOAT_MODELS:
+            ratios.append(ratio)
+            error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+            show("  relative L2 error", float(error), 1e-3 if name == "piper" else 1e-4)
+    show("geometric mean of the float models", statistics.geometric_mean(ratios), 1)
 
+
+def decoding(folder: Path) -> None:
+    for name, limit in DECODERS.items():
+        model = wb.load(path := folder / name / "model.onnx")
+        sides = our_run(model), onnxruntime_run(path)
+        prompt = model.generate(list(range(1000, 1000 + PROMPT)), max_tokens=1).inputs(0)
+        steps = [step_seconds(model, run, prompt) for run in sides]
+        seconds: list[list[float]] = [[], []]
+        for _ in range(ROUNDS):
+            for own, step in zip(seconds, steps, strict=True):
+                time.sleep(0.1)  # The other side's threads go to sleep.
+                own += itertools.islice(step, STEPS)
+        quartiles = [np.percentile(own, [25, 50, 75]) for own in seconds]
+        show_ratio(f"a step of {name} / ONNX Runtime", limit, *quartiles)
+
+
+def step_seconds(model: wb.Model, run: Callable[..., Any], feed: dict[str, Any]) -> Iterator[float]:
+    """The cache grows at every step, so that no shape ever comes twice."""
+    pasts = [value.name.replace("present", "past_key_values") for value in model.graph.outputs[1:]]
+    for length in itertools.count(PROMPT):
+        began = time.perf_counter()
+        logits, *cache = run(feed)
+        if length > PROMPT:
+            yield time.perf_counter() - began
+        step = dict(zip(pasts, cache, strict=True))
+        step["input_ids"], step["position_ids"] = logits[:, -1:].argmax(-1), np.array([[length]])
+        step["attention_mask"] = np.ones((1, length + 1), np.int64)
+        feed = {name: step[name] for name in feed}
+
+
+def variants(folder: Path) -> None:
+    for name in FLOAT_MODELS:
+        model = wb.load(folder / f"{name}.onnx")
+        calls = [our_call(model, standard_inputs(name, batch)) for batch in (10, 1)]
+        compare(f"{name} at batch 10 / batch 1", 11, *calls)
     minilm, inputs = wb.load(folder / "minilm.onnx"), standard_inputs("minilm")
     quantized = wb.load(folder / "minilm_int8.onnx")
     for name, model, limit in (("int8", quantized, 1.5), ("float16", minilm.to_float16(), 3)):
@@ -150,7 +204,9 @@ def suites(folder: Path) -> None:
         )
 
 
-PARTS = {part.__name__: part for part in (models, overhead, memory, start, suites)}
+PARTS = {
+    part.__name__: part for part in (models, decoding, variants, overhead, memory, start, suites)
+}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= PARTS.keys():

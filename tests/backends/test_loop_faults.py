@@ -11,7 +11,7 @@ from tests.support.cpu import LAYER, run_python
 from workbench.backends.numpy import dispatch
 from workbench.backends.numpy.loops import assumptions, cache
 from workbench.backends.numpy.loops.launch import loop
-from workbench.backends.numpy.loops.rows import Rows
+from workbench.backends.numpy.loops.maps import Map
 from workbench.errors import BackendError
 
 NAME_OF_A_FILE = """
@@ -164,5 +164,5 @@ def test_no_loop_runs_where_objects_are_laid_out_otherwise(monkeypatch, offset, 
 
 
 def test_a_declaration_names_only_the_pointers_of_its_job():
-    with pytest.raises(TypeError, match="Rows has no pointer 'width'"):
-        loop(Rows, "x width: T")(lambda jobs, task, scratch: None)
+    with pytest.raises(TypeError, match="Map has no pointer 'width'"):
+        loop(Map, "a width: T")(lambda jobs, task, scratch: None)

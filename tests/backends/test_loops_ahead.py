@@ -119,6 +119,14 @@ def test_the_command_fails_with_a_loop(monkeypatch, capsys, tmp_path):
     assert ("0 of 1 loop" in out, "did not compile" in err) == (True, True)
 
 
+def test_a_quantized_product_is_foreseen_to_need_the_loops_of_bytes():
+    def foreseen(op_type):
+        return set(foresight.routines_for(ahead.Needs([op_type], ["uint8"])))
+
+    assert foreseen("ConvInteger") <= foreseen("QLinearConv")
+    assert foreseen("MatMulInteger") <= foreseen("QLinearMatMul")
+
+
 def test_only_large_models_start_a_worker_and_those_alike_share_one(started):
     for name in wb.examples():
         wb.example(name)

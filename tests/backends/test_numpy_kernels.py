@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.support.cpu import assert_agrees, normal, poisoned, scattered, uses_loops
+from tests.support.cpu import assert_agrees, normal, outputs_on, poisoned, scattered, uses_loops
 from tests.support.oracle import assert_same, run_node
+from workbench.backends import get_backend
 from workbench.backends.numpy import dispatch, thresholds
 
 IMAGE = (2, 5, 61, 59)
@@ -22,6 +23,7 @@ def case(op_type, *inputs, name="", **attributes):
 
 
 x, image, channels = normal(ROWS) * 3, normal(IMAGE), [normal(5, seed) for seed in range(3)]
+token = normal((2, 1, 577))
 FLOAT_CASES = [
     *[case(name, x, normal(131, 1)) for name in ("Add", "Sub", "Mul", "Div", "PRelu")],
     case("Add", x, normal((3, 1, 131), 1), name="along the middle"),
@@ -48,6 +50,8 @@ FLOAT_CASES = [
     case("GroupNormalization", normal((2, 6, 3001)), normal(6, 1), normal(6, 2), num_groups=2),
     case("BatchNormalization", image, *channels, np.abs(channels[0]) + 1),
     case("ReduceSum", x, np.array([-1])),
+    case("ReduceMean", token, np.array([-1]), name="of a token"),
+    case("Sigmoid", token, name="of a token"),
     case("ReduceMean", x, np.array([2, 1]), keepdims=0),
     case("ReduceMean", normal((2, 140_003)) + 1, np.array([1]), name="long rows"),
     case("GlobalAveragePool", image),
@@ -165,6 +169,21 @@ EXACT_CASES = [
 def test_conversions_and_integer_products_are_exact(op_type, inputs, attributes):
     with uses_loops(products="Integer" in op_type):
         assert_agrees(op_type, inputs, tolerance=0, **attributes)
+
+
+@pytest.mark.parametrize("left", [np.uint8, np.int8])
+@pytest.mark.parametrize("right", [np.uint8, np.int8])
+@pytest.mark.parametrize(("depth", "columns"), [(132, 301), (2052, 49), (131, 301), (9000, 1)])
+@pytest.mark.parametrize("arrangement", ["dense", "transposed", "reversed"])
+def test_products_of_bytes_of_each_sign(left, right, depth, columns, arrangement):
+    a, b = integers((2, 19, depth), left), integers((depth, columns), right, 1)
+    b = b if arrangement == "dense" else scattered(b, arrangement)
+    a_zero, b_zero = integers((), left, 2), integers(columns, right, 3)
+    for zeros in ([], [a_zero], [None, b_zero[0]], [a_zero, b_zero]):
+        with uses_loops(products=True):
+            y, *_ = outputs_on(get_backend("numpy"), "MatMulInteger", [a, b, *zeros])
+        p, q = (np.int64(0 if zero is None else zero) for zero in [*zeros, None, None][:2])
+        assert_same(y, ((a - p) @ (b - q)).astype(np.int32))
 
 
 @pytest.mark.parametrize(

@@ -211,9 +211,7 @@ def test_loading_numba_does_not_look_like_a_change_of_machine(monkeypatch):
         ("extract_subtree", "fan_out (children of each branch)"),
     ],
 )
-def test_a_suite_names_the_unit_of_its_axis_even_from_a_file_that_lacks_it(name, label):
+def test_a_suite_names_the_unit_of_its_axis_also_once_it_is_saved(name, label):
     timings = wb.benchmark(name, sizes=[2, 3, 4], budget=0)
-    data = timings.to_dict()
-    del data["dim_units"]
-    for each in timings, timings.from_dict(data):
+    for each in timings, timings.from_dict(timings.to_dict()):
         assert each.plot().axes[0].get_xlabel() == label

@@ -71,7 +71,7 @@ def spelled_out_norm(add, x, width, dtype=f32):
 NORM = "ReduceMean+Sub+Pow+ReduceMean+Add+Sqrt+Div+Mul+Add"
 
 
-@pytest.mark.parametrize("shape", [(3, 89, 131), (5, 9001), (1, 40000), (20000, 2)])
+@pytest.mark.parametrize("shape", [(3, 89, 131), (5, 9001), (1, 40000), (20000, 2), (1, 1, 576)])
 def test_a_spelled_out_norm_is_done_a_row_at_a_time(shape):
     add = Builder()
     model = add.model(spelled_out_norm(add, add.input(poisoned(normal(shape))), shape[-1]))

@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench import hooks
 from workbench.bench import grid_tables
-from workbench.bench.grid import SUITE_DIM_UNITS, Design, Point, as_setting
+from workbench.bench.grid import Design, Point, as_setting
 from workbench.results import Format, Record, Saved, files
 from workbench.support import counted, report
 from workbench.timing import QUIETER, Machine, Measurement, checked_machine, hardware_line
@@ -165,7 +165,7 @@ class Timings(Saved):
     def from_dict(data: Record) -> Timings:
         """The reverse of `to_dict`."""
         texts = {key: str(data[key]) for key in ("name", "title", "compares", "baseline", "unit")}
-        units = dict(data.get("dim_units", SUITE_DIM_UNITS.get(texts["name"], ())))
+        units = dict(data.get("dim_units", ()))
         dim_units = tuple((name, str(unit)) for name, unit in units.items())
         design = Design(series=tuple(map(str, data["series"])), dim_units=dim_units, **texts)
         machines = [checked_machine(machine) for machine in data["machines"]]

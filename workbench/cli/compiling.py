@@ -6,6 +6,8 @@ from workbench.backends.numpy import ahead, dispatch
 from workbench.errors import BackendError, SaveError
 from workbench.ir import Program
 from workbench.support import counted, usable_cores
+from workbench.support.progress import progress_bar
+from workbench.support.waiting import waits_told_to
 
 _MOST_PROCESSES = 8  # Each has its own Numba in memory.
 
@@ -23,7 +25,9 @@ def compile_loops(programs: Sequence[Program]) -> bool:
     missing = [routine for routine in routines if not routine.is_on_disk]
     if missing and cache.WRITTEN_TO:
         helpers = start_helpers(needs, len(missing), min(usable_cores(), _MOST_PROCESSES) - 1)
-        list(compile_missing(missing))
+        with progress_bar("Compiling", "loop", len(missing)) as show, waits_told_to(lambda _: None):
+            for _ in compile_missing(missing):
+                show(sum(routine.is_on_disk for routine in missing))
         for helper in helpers:
             helper.wait()
     failed = [routine for routine in missing if not routine.is_on_disk]
@@ -33,7 +37,6 @@ def compile_loops(programs: Sequence[Program]) -> bool:
             "Set NUMBA_CACHE_DIR to a folder that is writable and has room."
         )
     ready, new = len(routines) - len(failed), len(missing) - len(failed)
-    print(f"{ready} of {counted(len(routines), 'loop')} are ready for {processor.NAME}.")
-    if new:
-        print(f"{new} of them went into {cache.WRITTEN_TO}.")
+    kept = f", {new} of them newly in {cache.WRITTEN_TO}" if new else ""
+    print(f"{ready} of {counted(len(routines), 'loop')} are ready for {processor.NAME}{kept}.")
     return not failed

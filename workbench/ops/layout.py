@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+
 import numpy as np
 
 from workbench.errors import KernelError
@@ -48,18 +51,23 @@ def concat(xp: Namespace, *parts: Array, axis: int = 1) -> Array:
 
 @op("Expand", Trait.GROWS, cost=free, moves=[0])
 def expand(xp: Namespace, x: Array, *, shape: Ints) -> Array:
-    rank = max(x.ndim, len(shape))
-    have, want = [1] * (rank - x.ndim) + list(x.shape), [1] * (rank - len(shape)) + list(shape)
-    pairs = list(zip(have, want, strict=True))
-    if any(new < 0 or (old != new and 1 not in (old, new)) for old, new in pairs):
+    target = _expanded(x.shape, tuple(shape))
+    if target is None:
         raise KernelError(f"cannot expand {describe(x)} to {list(shape)}")
-    target = tuple(new if old == 1 else old for old, new in pairs)
     if target == x.shape:
         return x
     xp.require_memory(target, x.dtype)
     y = xp.empty(target, x.dtype)
     y[...] = x
     return y
+
+
+@functools.lru_cache(maxsize=1024)
+def _expanded(have: Ints, want: Ints) -> tuple[int, ...] | None:
+    pairs = list(itertools.zip_longest(reversed(have), reversed(want), fillvalue=1))[::-1]
+    if any(new < 0 or (old != new and 1 not in (old, new)) for old, new in pairs):
+        return None
+    return tuple(new if old == 1 else old for old, new in pairs)
 
 
 @op("Tile", Trait.GROWS, cost=free, since=6, moves=[0])

@@ -55,7 +55,7 @@ def qlinear_matmul(
 ) -> Array:
     shape = product_shape(a, b)
     a, b = _as_matrices(a, b)
-    sums = matmul_integer(xp, a, b, a_zero_point, b_zero_point)
+    sums = xp.apply(matmul_integer, a, b, a_zero_point, b_zero_point)
     scale = per_row(xp.widen(a_scale), a) * per_column(xp.widen(b_scale), b)
     real = xp.cast(sums, np.float32) * (scale / per_row(xp.widen(y_scale), sums))
     y = round_and_saturate(xp, real, per_row(y_zero_point, sums), y_zero_point.dtype)
@@ -123,8 +123,8 @@ def qlinear_conv(
     pads: Ints | None,
     strides: Ints | None,
 ) -> Array:
-    sums = conv_integer(
-        xp,
+    sums = xp.apply(
+        conv_integer,
         x,
         w,
         x_zero_point,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -72,7 +73,12 @@ def squeeze(xp: Namespace, x: Array, *, axes: Ints | None) -> Array:
 
 @op("Unsqueeze", Trait.VIEW, cost=free, moves=[0])
 def unsqueeze(xp: Namespace, x: Array, *, axes: Ints) -> Array:
-    shape = list(x.shape)
-    for axis in sorted(normalize_axes(axes, x.ndim + len(axes))):
-        shape.insert(axis, 1)
-    return x.reshape(shape)
+    return x.reshape(_with_new_axes(x.shape, tuple(axes)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _with_new_axes(shape: Ints, axes: Ints) -> Ints:
+    sizes = list(shape)
+    for axis in sorted(normalize_axes(axes, len(shape) + len(axes))):
+        sizes.insert(axis, 1)
+    return tuple(sizes)

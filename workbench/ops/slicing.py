@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,17 +28,22 @@ def slice_tensor(
     axes: Ints | None = None,
     steps: Ints | None = None,
 ) -> Array:
-    axes = normalize_axes(axes or range(len(starts)), x.ndim)
+    return x[_slices(x.shape, tuple(starts), tuple(ends), tuple(axes or ()), tuple(steps or ()))]
+
+
+@functools.lru_cache(maxsize=1024)  # Every layer of a decoder asks the same, at every token.
+def _slices(shape: Ints, starts: Ints, ends: Ints, axes: Ints, steps: Ints) -> tuple[Any, ...]:
+    axes = normalize_axes(axes or range(len(starts)), len(shape))
     steps = steps or [1] * len(starts)
     if not len(starts) == len(ends) == len(axes) == len(steps):
         raise KernelError(
             f"needs as many starts, ends, axes and steps, but got {len(starts)}, {len(ends)}, "
             f"{len(axes)} and {len(steps)}"
         )
-    index = [slice(None)] * x.ndim
+    index = [slice(None)] * len(shape)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        index[axis] = _clamped_slice(start, end, step, x.shape[axis])
-    return x[(*index, ...)]
+        index[axis] = _clamped_slice(start, end, step, shape[axis])
+    return (*index, ...)
 
 
 def _clamped_slice(start: int, end: int, step: int, size: int) -> slice:

@@ -21,9 +21,9 @@ def softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
     if x.size == 0:
         return x
     wide = xp.widen(x)
-    y = wide - xp.max(wide, axis=axis, keepdims=True)
+    y = wide - wide.max(axis=axis, keepdims=True)
     y = _as_stored(xp, xp.exp(y, out=y), x.dtype)
-    y /= _as_stored(xp, xp.sum(y, axis=axis, keepdims=True), x.dtype)
+    y /= _as_stored(xp, y.sum(axis=axis, keepdims=True), x.dtype)
     return xp.cast(y, x.dtype)
 
 

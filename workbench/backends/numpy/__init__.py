@@ -1,7 +1,8 @@
 """The CPU backend: NumPy for small nodes, and compiled loops for large ones.
 
 `dispatch` gives a node over its size in `thresholds` to a planner in `kernels/`, which sets up
-`loops/`. `ahead` starts a `worker`, which compiles the loops that `foresight` expects.
+`loops/`. `fusion` does so for several nodes, by their `roles`. `ahead` starts a `worker`,
+which compiles the loops that `foresight` expects.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends.base import Backend, Member, Role
-from workbench.backends.numpy import dispatch, fusion, thresholds
+from workbench.backends.numpy import dispatch, fusion, roles, thresholds
 from workbench.backends.numpy.loops import LoopUnavailable
 from workbench.ops import contraction, unary
 from workbench.ops.machinery import Array, Kernel, Namespace, Operator
@@ -30,6 +31,11 @@ class CpuNamespace(Namespace):
     def erf(self, x: Array) -> Array:
         call = dispatch.fast_call(unary.erf, self, [x], {})
         return call(x) if call else super().erf(x)
+
+    def apply(self, kernel: Kernel, *inputs: Array, **settings: Any) -> Any:
+        call = dispatch.fast_call(kernel, self, inputs, settings)
+        result = call and call(*inputs)
+        return kernel(self, *inputs, **settings) if result is None else result
 
     def matmul(self, a: Array, b: Array, *out: Array, **options: Any) -> Array:
         """A user's kernel may pass whatever `np.matmul` takes."""
@@ -54,7 +60,7 @@ class NumpyBackend(Backend):
 
     def fusion_role(self, operator: Operator) -> Role | None:
         is_ours = not operator.custom and type(self).kernel is NumpyBackend.kernel
-        return fusion.ROLES.get(operator.kernel) if is_ours else None
+        return roles.ROLES.get(operator.kernel) if is_ours else None
 
     def fuse(self, members: tuple[Member, ...], constant: Sequence[bool]) -> Callable[..., Any]:
         return fusion.fused_when_large(self.xp, members, constant)

@@ -4,6 +4,7 @@ A wrong guess costs time only: a loop too many is compiled ahead, or a run compi
 """
 
 import functools
+import inspect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -25,12 +26,23 @@ def routines_for(needs: Needs | None) -> list[Routine]:
     routines = list(DECLARED.values())
     if needs is not None:
         kernels = {operator.kernel for operator in registry() if operator.name in needs.operators}
+        kernels = {each for kernel in kernels for each in _applied_by(kernel)}
         planners = [PLANNERS[kernel] for kernel in PLANNERS.keys() & {*kernels, *_LENT}]
         # What no planner leads to, such as the threads' own code, may serve any model.
         unneeded = _subjects(PLANNERS.values()) - _subjects([*planners, CpuNamespace])
         routines = [routine for routine in routines if id(routine.subject) not in unneeded]
         routines = list(_closest_in_dtypes(routines, set(needs.dtypes)))
     return sorted(routines, key=lambda routine: len(set(routine.dtypes) - _USUAL))
+
+
+def _applied_by(kernel: Any) -> set[Any]:
+    """The kernel, and the operators' kernels that it names, as it does for `xp.apply`."""
+    function = inspect.unwrap(kernel)
+    if not isinstance(function, FunctionType):
+        return {kernel}
+    named = [function.__globals__.get(name) for name in _names_in(function.__code__)]
+    others = [other.kernel for other in registry() if any(other.kernel is each for each in named)]
+    return {kernel}.union(*[_applied_by(other) for other in others if other is not kernel])
 
 
 def _closest_in_dtypes(routines: Iterable[Routine], dtypes: set[str]) -> Iterator[Routine]:

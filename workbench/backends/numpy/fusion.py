@@ -1,4 +1,4 @@
-"""Which nodes can share a kernel, and the call that runs them. Small ones never import Numba."""
+"""The call that runs several nodes as one kernel. Small ones never import Numba."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,55 +8,9 @@ import numpy as np
 from workbench.backends.base import Member, Role
 from workbench.backends.numpy.dispatch import fast_kernels
 from workbench.backends.numpy.layout import Layout
-from workbench.backends.numpy.thresholds import FORMULAS, MANY_ELEMENTS, TESTS
-from workbench.ops import (
-    activations,
-    binary,
-    casting,
-    contraction,
-    convolution,
-    normalization,
-    quantized_layers,
-    reductions,
-    softmax,
-    unary,
-)
-from workbench.ops.machinery import Array, Kernel, Namespace
-
-EXACT = frozenset(
-    [
-        binary.add,
-        binary.subtract,
-        binary.multiply,
-        binary.divide,
-        binary.where,
-        casting.cast,
-        unary.is_nan,
-        unary.negative,
-        unary.reciprocal,
-        unary.sqrt,
-    ]
-)
-"""Their loops round as NumPy does, so they may also stand in for a small node."""
-
-ROLES: dict[Kernel, Role] = {
-    **dict.fromkeys([*EXACT, *FORMULAS, activations.gelu, unary.erf], Role.ELEMENTS),
-    **dict.fromkeys(
-        [
-            normalization.layer_normalization,
-            normalization.rms_normalization,
-            reductions.reduce_mean,
-            reductions.reduce_sum,
-            softmax.flattened_softmax,
-            softmax.softmax,
-        ],
-        Role.ROWS,
-    ),
-    **dict.fromkeys(
-        [contraction.gemm, contraction.matmul, convolution.conv, quantized_layers.matmul_integer],
-        Role.PRODUCT,
-    ),
-}
+from workbench.backends.numpy.roles import ROLES
+from workbench.backends.numpy.thresholds import MANY_ELEMENTS, TESTS, is_wide_token
+from workbench.ops.machinery import Array, Namespace
 
 
 def fused_when_large(
@@ -72,7 +26,7 @@ def fused_when_large(
     def kernel(*inputs: Array) -> tuple[Array] | None:
         nonlocal last
         for slot in variable:
-            if inputs[slot].size >= least:
+            if inputs[slot].size >= least or is_wide_token(inputs[slot]):
                 break
         else:
             return None

@@ -26,12 +26,16 @@ from workbench.ops import (
     vision,
 )
 from workbench.ops.machinery import Array, Kernel
+from workbench.ops.microsoft import grouped_attention, packed_weights
+from workbench.ops.microsoft import normalization as contrib
 
 MANY_ELEMENTS = 1 << 15
 MANY_MACS = 1 << 20
+FEW_ROWS = 4  # With fewer, packing an operand costs more than multiplying by it.
 
 # Above this, one product wakes OpenBLAS's threads, which then spin on the cores that loops need.
 _THREADED_MACS = 1 << 18
+_WIDE = 512
 
 Test: TypeAlias = Callable[..., bool]
 
@@ -40,9 +44,19 @@ def _first_is_large(x: Array, *others: Array) -> bool:
     return bool(x.size >= MANY_ELEMENTS)
 
 
+def is_wide_token(x: Array, *others: Array) -> bool:
+    """One token of a model whose products need the loops anyway, and leave Python's caches cold."""
+    shape = x.shape
+    return bool(len(shape) == 3 and shape[1] == 1 and shape[2] >= _WIDE and shape[0])
+
+
+def _is_large_or_token(x: Array, *others: Array) -> bool:
+    return bool(x.size >= MANY_ELEMENTS or is_wide_token(x))
+
+
 def _erf_is_slow(x: Array, *others: Array) -> bool:
     """NumPy lacks the function, so the portable kernel makes twenty passes."""
-    return bool(x.size >= MANY_ELEMENTS // 4)
+    return bool(x.size >= MANY_ELEMENTS // 4 or is_wide_token(x))
 
 
 def _either_is_large(a: Array, b: Array) -> bool:
@@ -72,6 +86,10 @@ def _gemm_is_large(a: Array, b: Array, *others: Array) -> bool:
     """The inner dimension is a length that both have, whichever of them is transposed."""
     shared = set(a.shape) & set(b.shape)
     return bool(shared and a.size * b.size > _THREADED_MACS * max(shared))
+
+
+def _packed_product_is_thin(a: Array, b: Array, *others: Array) -> bool:
+    return bool(b.size >= MANY_ELEMENTS and a.ndim and 0 < a.size < FEW_ROWS * a.shape[-1])
 
 
 def _convolution_is_large(x: Array, w: Array, *others: Array) -> bool:
@@ -123,19 +141,32 @@ TESTS: dict[Kernel, Test] = {
             normalization.batch_normalization,
             normalization.group_normalization,
             normalization.instance_normalization,
-            normalization.layer_normalization,
-            normalization.rms_normalization,
             pooling.average_pool,
             pooling.global_average_pool,
             pooling.max_pool,
             quantization.dynamic_quantize_linear,
-            reductions.reduce_mean,
             reductions.reduce_sum,
             softmax.flattened_softmax,
             softmax.softmax,
         ],
         _first_is_large,
     ),
+    **dict.fromkeys(
+        [
+            activations.sigmoid,
+            activations.swish,
+            binary.power,
+            contrib.simplified_layer_normalization,
+            contrib.skip_layer_normalization,
+            contrib.skip_simplified_layer_normalization,
+            normalization.layer_normalization,
+            normalization.rms_normalization,
+            reductions.reduce_mean,
+            unary.tanh,
+        ],
+        _is_large_or_token,
+    ),
+    grouped_attention.group_query_attention: is_wide_token,
     **dict.fromkeys(
         [binary.add, binary.subtract, binary.multiply, binary.divide], _either_is_large
     ),
@@ -148,6 +179,7 @@ TESTS: dict[Kernel, Test] = {
     binary.where: _any_is_large,
     contraction.matmul: _product_is_large,
     quantized_layers.matmul_integer: _product_is_large,
+    packed_weights.matmul_nbits: _packed_product_is_thin,
     contraction.gemm: _gemm_is_large,
     convolution.conv: _convolution_is_large,
     convolution.conv_transpose: _convolution_is_large,

@@ -7,8 +7,9 @@
   converted as its annotation says: `int`, `float`, `bool` or `str` to a scalar, `Ints` or `Floats`
   to a list, and anything else to a NumPy array. A tensor attribute arrives as a NumPy array.
 - What the node leaves out takes the schema's default, then the parameter's own, then None.
-- Three keyword-only names are the runtime's: `opset`, `output_count`, and `rng`, a
-  `numpy.random.Generator` seeded from the run's seed, the node and the loop iterations.
+- Four keyword-only names are the runtime's: `opset`, `output_count`, `output_slots` (those that
+  are not skipped), and `rng`, a `numpy.random.Generator` seeded from the run's seed, the node and
+  the loop iterations.
 
 A kernel returns one value, or a tuple with at least as many as the node has outputs. A sequence
 is a list, and an empty optional is None.
@@ -121,6 +122,8 @@ def bind_node(operator: Operator, node: Node, attributes: Mapping[str, Any], ops
     for name, provided in (("opset", opset), ("output_count", _output_count(node, schema))):
         if plain_name(name) in signature.keywords:
             settings.setdefault(name, provided)
+    if plain_name("output_slots") in signature.keywords:
+        settings.setdefault("output_slots", [slot for slot, y in enumerate(node.outputs) if y])
     padding = []
     for parameter in signature.positional[len(array_slots) :]:
         default = None if parameter.default is _REQUIRED else parameter.default

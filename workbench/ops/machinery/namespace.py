@@ -66,6 +66,10 @@ class Namespace:
         """The error function of a float32 or float64 array."""
         return erf(self, x)
 
+    def apply(self, kernel: Callable[..., T], *inputs: Array, **settings: Any) -> T:
+        """Call another operator's kernel, or what the backend has in its place."""
+        return kernel(self, *inputs, **settings)
+
     def checked_indices(self, indices: Array, size: int, axis: int) -> Array:
         """`indices`, each of which must be in [-size, size). Index with the result.
 

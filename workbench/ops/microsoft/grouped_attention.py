@@ -19,7 +19,7 @@ from workbench.ops.attention import (
     split_heads,
 )
 from workbench.ops.machinery import Cost, Family, NodeShapes, Trait
-from workbench.ops.machinery.namespace import Array, HostArray, Namespace
+from workbench.ops.machinery.namespace import Array, HostArray, Ints, Namespace
 from workbench.ops.machinery.schema import NodeTypes, OwnSchema, Shape
 from workbench.ops.microsoft import microsoft_operators_of
 from workbench.ops.routines import require_indices, require_rank, require_shape
@@ -94,7 +94,7 @@ def group_query_attention(
     attention_bias: Array | None = None,
     head_sink: Array | None = None,
     *,
-    seqlens_k: HostArray,
+    seqlens_k: Ints,
     total_sequence_length: int,
     causal: int = 1,
     do_rotary: int = 0,
@@ -156,9 +156,9 @@ def _heads(
     return q, split_heads(key, kv_heads, "the key"), split_heads(value, kv_heads, "the value")
 
 
-def _sequence_ends(seqlens_k: HostArray, batch: int, length: int, total: int) -> HostArray:
+def _sequence_ends(seqlens_k: Ints, batch: int, length: int, total: int) -> HostArray:
     """How many tokens each sequence has, with the new ones."""
-    ends = seqlens_k.reshape(-1).astype(np.int64) + 1
+    ends = np.array(seqlens_k, np.int64) + 1
     require_shape(ends, (batch,), "seqlens_k")
     if total < length:
         raise KernelError(f"has {length} new tokens, but a total_sequence_length of only {total}")

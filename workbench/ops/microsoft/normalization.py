@@ -7,7 +7,7 @@ import numpy as np
 from workbench.errors import KernelError
 from workbench.ir.dtypes import DType, dtype_from_code
 from workbench.ops.machinery import Family, per_element
-from workbench.ops.machinery.namespace import Array, Namespace, normalize_axis
+from workbench.ops.machinery.namespace import Array, Ints, Namespace, normalize_axis
 from workbench.ops.machinery.schema import NodeTypes, OwnSchema, Shape
 from workbench.ops.microsoft import microsoft_operators_of
 from workbench.ops.microsoft.activations import biased
@@ -43,6 +43,7 @@ def simplified_layer_normalization(
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
+    output_slots: Ints = (),  # for backends that have no statistics to give
 ) -> tuple[Array, Array]:
     require_broadcast(scale, x.shape, "the scale")
     wide = stashed(xp, x, stash_type)
@@ -75,6 +76,7 @@ def skip_layer_normalization(
     bias: Array | None = None,
     *,
     epsilon: float = 1e-12,
+    output_slots: Ints = (),
 ) -> tuple[Array, ...]:
     total = _residual_sum(xp, x, skip, bias)
     y, mean, inverse = standardize(xp, total, (x.ndim - 1,), epsilon)
@@ -91,6 +93,7 @@ def skip_simplified_layer_normalization(
     bias: Array | None = None,
     *,
     epsilon: float = 1e-12,
+    output_slots: Ints = (),
 ) -> tuple[Array, ...]:
     total = _residual_sum(xp, x, skip, bias)
     inverse = 1 / root_mean_square(xp, total, (x.ndim - 1,), epsilon)

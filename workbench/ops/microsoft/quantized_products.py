@@ -42,7 +42,7 @@ def qgemm(
     require_rank(a, 2, "A")
     require_rank(b, 2, "B")
     right = xp.derived(b, "transposed", lambda: b.T.copy()) if trans_b else b
-    sums = matmul_integer(xp, a.T if trans_a else a, right, a_zero_point, b_zero_point)
+    sums = xp.apply(matmul_integer, a.T if trans_a else a, right, a_zero_point, b_zero_point)
     require_broadcast(c, sums.shape, "C")
     real = xp.cast(sums if c is None else sums + c, np.float32)
     scale = alpha * as_scalar(a_scale, "scale of A") * per_column(b_scale, right)
@@ -67,7 +67,7 @@ def matmul_integer_to_float(
 ) -> Array:
     require_rank(a, 2, "A", or_more=True)
     require_rank(b, 2, "B", or_more=True)
-    y = xp.cast(matmul_integer(xp, a, b, a_zero_point, b_zero_point), np.float32)
+    y = xp.cast(xp.apply(matmul_integer, a, b, a_zero_point, b_zero_point), np.float32)
     y *= per_row(xp.widen(a_scale), a) * per_column(xp.widen(b_scale), b)
     return xp.cast(biased(y, bias), a_scale.dtype)
 
@@ -81,5 +81,5 @@ def dynamic_quantize_matmul(
     b_zero_point: Array | None = None,
     bias: Array | None = None,
 ) -> Array:
-    codes, scale, zero_point = dynamic_quantize_linear(xp, a)
+    codes, scale, zero_point = xp.apply(dynamic_quantize_linear, a)
     return matmul_integer_to_float(xp, codes, b, scale, b_scale, zero_point, b_zero_point, bias)

@@ -68,9 +68,12 @@ def require_one_dtype(first: Array, *others: Array) -> None:
             )
 
 
+_broadcast_shapes = functools.lru_cache(maxsize=1024)(np.broadcast_shapes)  # It is slow.
+
+
 def broadcast_shape(*operands: Array) -> tuple[int, ...]:
     try:
-        return np.broadcast_shapes(*[x.shape for x in operands])
+        return _broadcast_shapes(*[x.shape for x in operands])
     except ValueError:
         raise KernelError(f"cannot broadcast {' with '.join(map(describe, operands))}") from None
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends.numpy.kernels import elementwise, images, products, quantization, rows
-from workbench.backends.numpy.kernels import recurrent, vision
+from workbench.backends.numpy.kernels import decoding, recurrent, vision
 from workbench.backends.numpy.kernels.chains import plan_members
 from workbench.backends.numpy.kernels.table import plan
 from workbench.backends.numpy.layout import Layout

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 
 from workbench.backends.base import Member, Role
-from workbench.backends.numpy.fusion import EXACT, ROLES
 from workbench.backends.numpy.kernels.table import plan
 from workbench.backends.numpy.layout import Layout
 from workbench.backends.numpy.loops import LoopUnavailable, chains
 from workbench.backends.numpy.loops.launch import Call, Launch
+from workbench.backends.numpy.roles import EXACT, ROLES
 from workbench.backends.numpy.thresholds import TESTS
 from workbench.ops.machinery import Namespace
 

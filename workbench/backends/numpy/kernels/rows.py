@@ -13,6 +13,7 @@ from workbench.backends.numpy.loops import formulas, maps, rows
 from workbench.backends.numpy.loops.launch import Call
 from workbench.ops import normalization, pooling, reductions, softmax
 from workbench.ops.machinery import Array, Ints, Namespace, normalize_axis
+from workbench.ops.microsoft import normalization as contrib
 from workbench.ops.routines import along_axis
 
 
@@ -55,15 +56,66 @@ def rms_normalization(xp: Namespace, x: Layout, scale: Layout, **settings: Any) 
     return _normalize_rows(x, scale, None, False, **settings)
 
 
+@plans(contrib.simplified_layer_normalization)
+def simplified_layer_normalization(
+    xp: Namespace, x: Layout, scale: Layout, *, output_slots: Ints, **settings: Any
+) -> Call | None:
+    return None if 1 in output_slots else _normalize_rows(x, scale, None, False, **settings)
+
+
+@plans(contrib.skip_simplified_layer_normalization)
+def skip_simplified_layer_normalization(
+    xp: Namespace, x: Layout, skip: Layout, gamma: Layout, bias: Layout | None, **settings: Any
+) -> Call | None:
+    call = _normalize_sum(False, x, skip, gamma, None, bias, **settings)
+    return call and (lambda x, skip, gamma, bias: call(x, skip, gamma, None, bias))
+
+
+@plans(contrib.skip_layer_normalization)
+def skip_layer_normalization(xp: Namespace, *inputs: Any, **settings: Any) -> Call | None:
+    return _normalize_sum(True, *inputs, **settings)
+
+
+def _normalize_sum(
+    centre: bool,
+    x: Layout,
+    skip: Layout,
+    gamma: Layout,
+    beta: Layout | None,
+    bias: Layout | None,
+    *,
+    epsilon: float = 1e-12,
+    output_slots: Ints,
+) -> Call | None:
+    """Outputs 1 and 2 are statistics. In float16, the sum would be rounded too early."""
+    if {1, 2} & set(output_slots) or x.dtype != FLOAT32 or not are_floats(x, skip, bias):
+        return None
+    if x.ndim < 2 or skip.shape != x.shape or not _have_shape(x.shape[-1:], bias):
+        return None
+    total = Layout.dense(x.shape)
+    add = maps.plan(formulas.add, FLOAT32, total, total)
+    add_bias = maps.plan(formulas.add, FLOAT32, total, Layout.dense(x.shape[-1:]))
+    normalize = _normalize_rows(total, gamma, beta, centre, epsilon=epsilon)
+    if add is None or add_bias is None or normalize is None:
+        return None
+
+    def run(x: Array, skip: Array, gamma: Array, beta: Array, bias: Array) -> tuple[Array, ...]:
+        total = add(dense(x), dense(skip))
+        total = total if bias is None else add_bias(total, dense(bias))
+        return normalize(total, gamma, beta), None, None, total
+
+    return run
+
+
 def _normalize_rows(
     x: Layout,
     scale: Layout,
     bias: Layout | None,
     centre: bool,
     *,
-    axis: int,
-    epsilon: float,
-    stash_type: int,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = TensorProto.FLOAT,
 ) -> Call | None:
     if not are_floats(x, scale, bias) or stash_type != TensorProto.FLOAT:
         return None

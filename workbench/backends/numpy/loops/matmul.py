@@ -1,6 +1,7 @@
 """Matrix products. The right operand may have any strides, and is converted as it is packed."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +35,22 @@ from workbench.backends.numpy.loops.tiles import (
     packed_at,
     task_shape,
 )
+from workbench.backends.numpy.thresholds import FEW_ROWS
 from workbench.ir import DType
 from workbench.ops.machinery import HostArray
+
+
+class Matrices(NamedTuple):
+    """Where the operands' matrices lie, in elements."""
+
+    a_starts: HostArray
+    b_starts: HostArray
+    rows: int
+    depth: int
+    columns: int
+    a_row_step: int
+    b_row_step: int
+    b_column_step: int
 
 
 class Product(NamedTuple):
@@ -65,9 +80,8 @@ _OF_BYTES = "y: int32, b: B", "y: int32, b by_column: B"
 
 _UNUSED, _BIAS, _ZERO_POINT = range(3)
 
-_FEW_ROWS = 4  # With fewer, packing an operand costs more than multiplying by it.
 _THIN_COLUMNS, _STREAMS = 1024, 8
-_AHEAD = 4096  # bytes. The processor's own prefetching stops at the end of each page.
+AHEAD = 4096  # bytes. The processor's own prefetching stops at the end of each page.
 
 
 def plan(a: Layout, b: Layout, by_column: Layout | None = None, dtype: DType = FLOAT32) -> Call:
@@ -76,45 +90,50 @@ def plan(a: Layout, b: Layout, by_column: Layout | None = None, dtype: DType = F
     In float32 it is `a @ b + by_column`. In int32 it is `a @ (b - by_column)`, exact for bytes.
     `by_column` is dense, with one number or one for each column.
     """
+
+    def launch(a: Layout, b: Layout, y: Layout, matrices: Matrices) -> Call:
+        is_thin = matrices.rows < FEW_ROWS and dtype == FLOAT32
+        height, width, tasks = (_thin_task_shape if is_thin else task_shape)(
+            matrices.a_starts.size, matrices.rows, matrices.columns
+        )
+        job = Product(
+            y=y,
+            a=a,
+            b=b,
+            by_column=by_column or ZERO,
+            no_row_bias=ZERO,
+            chain=NO_CHAIN,
+            **matrices._asdict(),
+            role=_UNUSED if by_column is None else _BIAS if dtype == FLOAT32 else _ZERO_POINT,
+            by_column_varies=by_column is not None and by_column.size > 1,
+            task_rows=height,
+            task_columns=width,
+            multiply_block=block_multiplier(dtype),
+        )
+        return (_multiply_thin if is_thin else _multiply).plan(job, tasks)
+
+    return on_suitable(launch, a, b, dtype)
+
+
+def on_suitable(
+    launch: Callable[[Layout, Layout, Layout, Matrices], Call], a: Layout, b: Layout, dtype: DType
+) -> Call:
+    """Plan for the operands and the result, after copying an operand that loops cannot read."""
     (*a_batch, rows, depth), (*b_batch, _, columns) = a.shape, b.shape
     batch = np.broadcast_shapes(tuple(a_batch), tuple(b_batch))
     y = Layout.dense((*batch, rows, columns), dtype)
     a_steps, b_steps = a.steps(y.ndim), b.steps(y.ndim)
     is_stack = bool(a_batch) and not b_batch  # The matrices of `a` are then the rows of one.
     if a_steps is None or (depth > 1 and a_steps[-1] != 1) or (is_stack and not a.is_dense):
-        on_dense_a = plan(Layout.dense(a.shape), b, by_column, dtype)
+        on_dense_a = on_suitable(launch, Layout.dense(a.shape, a.dtype), b, dtype)
         return lambda a, *others: on_dense_a(dense(a), *others)
     if b_steps is None or (columns > 1 and 1 not in b_steps[-2:]):
-        on_dense_b = plan(a, Layout.dense(b.shape, b.dtype), by_column, dtype)
+        on_dense_b = on_suitable(launch, a, Layout.dense(b.shape, b.dtype), dtype)
         return lambda a, b, *others: on_dense_b(a, dense(b), *others)
     if is_stack:
         rows, batch, a_steps = rows * math.prod(batch), (), [depth, 1]
-    is_thin = rows < _FEW_ROWS and dtype == FLOAT32
-    height, width, tasks = (_thin_task_shape if is_thin else task_shape)(
-        math.prod(batch), rows, columns
-    )
-    job = Product(
-        y=y,
-        a=a,
-        b=b,
-        by_column=by_column or ZERO,
-        no_row_bias=ZERO,
-        a_starts=_matrix_starts(batch, a_steps),
-        b_starts=_matrix_starts(batch, b_steps),
-        chain=NO_CHAIN,
-        role=_UNUSED if by_column is None else _BIAS if dtype == FLOAT32 else _ZERO_POINT,
-        by_column_varies=by_column is not None and by_column.size > 1,
-        rows=rows,
-        depth=depth,
-        columns=columns,
-        a_row_step=a_steps[-2],
-        b_row_step=b_steps[-2],
-        b_column_step=b_steps[-1],
-        task_rows=height,
-        task_columns=width,
-        multiply_block=block_multiplier(dtype),
-    )
-    return (_multiply_thin if is_thin else _multiply).plan(job, tasks)
+    starts = _matrix_starts(batch, a_steps), _matrix_starts(batch, b_steps)
+    return launch(a, b, y, Matrices(*starts, rows, depth, columns, a_steps[-2], *b_steps[-2:]))
 
 
 def _thin_task_shape(matrices: int, rows: int, columns: int) -> tuple[int, int, int]:
@@ -148,7 +167,7 @@ def _multiply(jobs: Pointer, task: int, packed: Pointer) -> None:
         if by_rows:
             _pack_rows(packed, Strided(block, job.b_row_step), depth, columns)
         else:
-            _pack_columns(packed, Strided(block, job.b_column_step), depth, columns)
+            pack_columns(packed, Strided(block, job.b_column_step), depth, columns)
         if job.role == _ZERO_POINT:
             _subtract_zero_points(packed, job, left, depth, columns)
         is_last = k + depth == job.depth
@@ -195,7 +214,9 @@ def _add_scaled_rows(y: Strided, a: Strided, b: Strided, shape: tuple[int, int, 
             for column in range(0, columns, LANES):
                 lanes, part = first_lanes(columns - column), repeat(0)
                 for k in range(start, min(depth, start + _STREAMS)):
-                    terms = load(b.start + (k * b.row_step + column), lanes)
+                    source = b.start + (k * b.row_step + column)
+                    prefetch(address_of(source + _STREAMS * b.row_step))
+                    terms = load(source, lanes)
                     part = multiply_add(load_one(factors + k), terms, part)
                 store(sums + column, load(sums + column, lanes) + part, lanes)
 
@@ -210,7 +231,7 @@ def _add_dot_products(y: Strided, a: Strided, b: Strided, shape: tuple[int, int,
             factors, total = a.start + row * a.row_step, repeat(0)
             for k in range(0, depth, LANES):
                 lanes = first_lanes(depth - k)
-                prefetch(address_of(terms + k) + _AHEAD)
+                prefetch(address_of(terms + k) + AHEAD)
                 total = multiply_add(load(factors + k, lanes), load(terms + k, lanes), total)
             result = y.start + (row * y.row_step + column)
             store(result, load_one(result) + lane_sum(total), 1)
@@ -229,7 +250,7 @@ def _pack_rows(packed: Pointer, b: Strided, depth: int, columns: int) -> None:
 
 
 @inline
-def _pack_columns(packed: Pointer, b: Strided, depth: int, columns: int) -> None:
+def pack_columns(packed: Pointer, b: Strided, depth: int, columns: int) -> None:
     """The rows of `b` are the operand's columns."""
     for left in range(0, columns, LANES):
         source, target = b.start + left * b.row_step, packed + packed_at(left)

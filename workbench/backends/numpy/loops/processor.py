@@ -28,6 +28,9 @@ LANES = 16 if HAS_AVX512 else 8 if "+avx2" in _FEATURES else 4
 MULTIPLIES_FAST = {"+avx2", "+fma"} <= _FEATURES
 """Whether the tiles suit this processor. Elsewhere, products stay with BLAS and its threads."""
 
+MULTIPLIES_BYTES = MULTIPLIES_FAST and ("+avx512vnni" if HAS_AVX512 else "+avxvnni") in _FEATURES
+"""Whether it has dot products of bytes. Elsewhere they are multiplied as floats."""
+
 CONVERTS_FLOAT16 = {"+f16c", "+avx"} <= _FEATURES or IS_ARM
 """Whether it has instructions for that. Elsewhere LLVM calls a library, which may be absent."""
 

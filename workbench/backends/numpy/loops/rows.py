@@ -125,25 +125,29 @@ def _softmax(jobs: Pointer, task: int, scratch: Pointer) -> None:
     job = jobs[0]
     width = job.axes[0]
     for start in _row_starts(task, job.size, width):
-        x, y = job.a + start, job.y + start
-        peak = repeat(-math.inf)  # It overlooks a NaN, which then spreads through the sum.
-        for i in range(0, width, LANES):
+        softmax_row(job.y + start, job.a + start, width)
+
+
+@inline
+def softmax_row(y: Pointer, x: Pointer, width: int) -> None:
+    peak = repeat(-math.inf)  # It overlooks a NaN, which then spreads through the sum.
+    for i in range(0, width, LANES):
+        lanes = first_lanes(width - i)
+        peak = at_least(peak, select(lanes, load(x + i, lanes), -math.inf))
+    peak = lane_maximum(peak)
+    total = excess = repeat(0)
+    for run in range(0, width, _RUN):
+        part = repeat(0)
+        for i in range(run, min(width, run + _RUN), LANES):
             lanes = first_lanes(width - i)
-            peak = at_least(peak, select(lanes, load(x + i, lanes), -math.inf))
-        peak = lane_maximum(peak)
-        total = excess = repeat(0)
-        for run in range(0, width, _RUN):
-            part = repeat(0)
-            for i in range(run, min(width, run + _RUN), LANES):
-                lanes = first_lanes(width - i)
-                power = exp_of_negative(select(lanes, load(x + i, lanes) - peak, -math.inf))
-                store(y + i, power, lanes)
-                part = part + power
-            total, excess = _add_run(total, excess, part)
-        share = 1 / lane_sum(total)
-        for i in range(0, width, LANES):
-            lanes = first_lanes(width - i)
-            store(y + i, load(y + i, lanes) * share, lanes)
+            power = exp_of_negative(select(lanes, load(x + i, lanes) - peak, -math.inf))
+            store(y + i, power, lanes)
+            part = part + power
+        total, excess = _add_run(total, excess, part)
+    share = 1 / lane_sum(total)
+    for i in range(0, width, LANES):
+        lanes = first_lanes(width - i)
+        store(y + i, load(y + i, lanes) * share, lanes)
 
 
 @loop(Map, "y a b: T", "y a b c: T")

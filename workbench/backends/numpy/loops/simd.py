@@ -255,16 +255,16 @@ def power_of_two(emit: Emitter, exponent: Code) -> Code:
 @primitive(VECTOR)
 def lane_sum(emit: Emitter, x: Code) -> Code:
     """The sum of the lanes, in every lane."""
-    return _across_lanes(emit, x, emit.fadd)
+    return across_lanes(emit, x, emit.fadd)
 
 
 @primitive(VECTOR)
 def lane_maximum(emit: Emitter, x: Code) -> Code:
     """The largest of lanes that hold no NaN, in every lane."""
-    return _across_lanes(emit, x, lambda a, b: emit.select(emit.fcmp_ordered("<", a, b), b, a))
+    return across_lanes(emit, x, lambda a, b: emit.select(emit.fcmp_ordered("<", a, b), b, a))
 
 
-def _across_lanes(emit: Emitter, x: Code, combine: Callable[[Code, Code], Code]) -> Code:
+def across_lanes(emit: Emitter, x: Code, combine: Callable[[Code, Code], Code]) -> Code:
     for level in range(LANES.bit_length() - 1):
         x = combine(x, emit.shuffle(x, x, [lane ^ (1 << level) for lane in range(LANES)]))
     return x

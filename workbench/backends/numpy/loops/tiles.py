@@ -11,12 +11,13 @@ from numba import types
 from numba.core import cgutils
 
 from workbench.backends.numpy.buffers import CACHE_LINE
-from workbench.backends.numpy.layout import FLOAT32, INT32
-from workbench.backends.numpy.loops import simd
+from workbench.backends.numpy.layout import FLOAT32
+from workbench.backends.numpy.loops import simd, words
 from workbench.backends.numpy.loops.compiler import Routine, inline
 from workbench.backends.numpy.loops.launch import ceil_divide
 from workbench.backends.numpy.loops.primitives import (
     FLOAT,
+    INT32,
     INT64,
     Code,
     Emitter,
@@ -24,8 +25,14 @@ from workbench.backends.numpy.loops.primitives import (
     PointerType,
     address_of,
     primitive,
+    vector_of,
 )
-from workbench.backends.numpy.loops.processor import HAS_AVX512, LANES, MULTIPLIES_FAST
+from workbench.backends.numpy.loops.processor import (
+    HAS_AVX512,
+    LANES,
+    MULTIPLIES_BYTES,
+    MULTIPLIES_FAST,
+)
 from workbench.backends.numpy.loops.team import TEAM
 from workbench.ir import DType
 
@@ -88,9 +95,9 @@ def in_bytes(start: Pointer, row_step: int) -> Strided:
     return Strided(address_of(start), address_of(start + row_step) - address_of(start))
 
 
-def block_multiplier(dtype: DType) -> int:
-    """The address of `_multiply_block` for results of `dtype`. All loops share one copy of it."""
-    return _MULTIPLIERS[dtype].address
+def block_multiplier(result: DType, left: DType = FLOAT32) -> int:
+    """The address of `_multiply_block` for these types. All loops share one copy of it."""
+    return _MULTIPLIERS[result.name, left.name].address
 
 
 def _multiply_block(
@@ -106,6 +113,7 @@ def _multiply_block(
     """Add `a @ packed` to `y`, or to each row's `bias` if no block is done yet.
 
     `shape` is rows, depth and columns. `upcoming`, in bytes, is the source of the next block.
+    If `a` has bytes, the depth counts words of four, and so does `packed`.
     """
     rows, depth, columns = shape
     fetched = 0
@@ -131,15 +139,19 @@ def _multiply_block(
                 fetched += _ROWS_FETCHED
 
 
-def _multiplier(result: str) -> Routine:
+def _multiplier(result: str, left: str) -> Routine:
     word, floats = types.int64, PointerType("float32")
-    y, a = (types.NamedTuple([kind, word], Strided) for kind in (PointerType(result), floats))
+    y, a, bias = (
+        types.NamedTuple([PointerType(kind), word], Strided) for kind in (result, left, "float32")
+    )
     shape, upcoming = types.UniTuple(word, 3), types.NamedUniTuple(word, 2, Strided)
-    signature = types.void(y, a, floats, shape, a, word, upcoming, word)
-    return Routine(_multiply_block, signature, dtypes=[result]).declare(when=MULTIPLIES_FAST)
+    signature = types.void(y, a, floats, shape, bias, word, upcoming, word)
+    routine = Routine(_multiply_block, signature, dtypes=[result, left])
+    return routine.declare(when=MULTIPLIES_FAST if left == "float32" else MULTIPLIES_BYTES)
 
 
-_MULTIPLIERS = {dtype: _multiplier(dtype.name) for dtype in (FLOAT32, INT32)}
+_KINDS = [("float32", "float32"), ("int32", "float32"), ("int32", "uint8"), ("int32", "int8")]
+_MULTIPLIERS = {kinds: _multiplier(*kinds) for kinds in _KINDS}
 
 
 @primitive()
@@ -168,6 +180,7 @@ class _TileWriter:
         ahead: Code,
     ) -> None:
         self.emit, self.vectors, self.panel, self.is_first = emit, vectors, panel, is_first
+        self.left = emit.types[1][0].element
         self.rows, self.depth, self.columns = cgutils.unpack_tuple(emit.builder, shape)
         self.y, self.a = self._row_starts(y), self._row_starts(a)
         self.next_y, self.next_a, self.next_block = cgutils.unpack_tuple(emit.builder, ahead)
@@ -229,9 +242,14 @@ class _TileWriter:
             for index in range(self.vectors)
         ]
         for row, sums in zip(self.a, self.sums, strict=True):
-            left = emit.repeat(emit.load(emit.gep(row, [k])))
+            left = emit.repeat(emit.load(emit.gep(words.pointer(emit, row), [k]), align=1))
             for vector, total in zip(right, sums, strict=True):
-                emit.store(emit.float_intrinsic("fmuladd", left, vector, emit.load(total)), total)
+                emit.store(self._multiply_add(left, vector, emit.load(total)), total)
+
+    def _multiply_add(self, left: Code, right: Code, total: Code) -> Code:
+        if self.left == "float32":
+            return self.emit.float_intrinsic("fmuladd", left, right, total)
+        return words.add_byte_products(self.emit, self.left, total, left, right)
 
     def _store(self, row: int) -> None:
         emit, element = self.emit, self.emit.types[0][0].element
@@ -240,7 +258,10 @@ class _TileWriter:
             address, lanes = emit.gep(self.y[row], [INT64(index * LANES)]), None
             if index == self.vectors - 1:
                 lanes = simd.first_lanes(emit, emit.sub(self.columns, INT64(index * LANES)))
-            value = simd.from_float(emit, emit.load(total), element)
+            if self.left == "float32":
+                value = simd.from_float(emit, emit.load(total), element)
+            else:
+                value = emit.bitcast(emit.load(total), vector_of(INT32))
             with emit.if_else(self.is_first) as (first, later):
                 with first:
                     simd.write(emit, address, element, value, lanes)
