@@ -68,6 +68,12 @@ def test_a_click_on_the_peak_of_negative_logits_picks_the_peak():
     assert use_card(shown(logits), "pick", 0, row=0, column=123)["remark"] == "x[1234] = -1"
 
 
+def test_a_wide_table_has_the_same_decimals_throughout():
+    x = np.float32([[-0.04581, 1.524, 0, 0.001, np.nan, 2, -0.668]] * 2)
+    assert only_card(x)["numbers"][1] == ["-0.05", "1.52", "0", "0.00", "NaN", "2.00", "-0.67"]
+    assert only_card(x / 100)["numbers"][1][1] == "0.0152"
+
+
 def test_any_two_axes_can_be_the_rows_and_columns():
     x, panel = np.arange(24).reshape(2, 3, 4), TensorPanel()
     panel.inspect([("input", "x", x)])

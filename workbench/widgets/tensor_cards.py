@@ -174,6 +174,11 @@ class Card:
     def _numbers(self, plane: Plane) -> list[list[str]]:
         rows, columns = plane.size if self._is_few(plane) else _NUMBERS
         corner = self._backend.download(plane.cut(self.data)[:rows, :columns])
+        if corner.dtype.kind == "f" and corner.shape[0] > 1 and corner.shape[1] >= 7:
+            reach = float(np.abs(corner[np.isfinite(corner)]).max(initial=0))
+            if 0.1 <= reach < 100:  # With the same few decimals, eight columns fit the panel.
+                decimals = 2 if reach < 10 else 1
+                return [[_fixed(x, decimals) for x in row] for row in corner]
         digits = 7 if corner.shape[1] < 3 else 4 if corner.shape[1] < 7 else 3
         return [[printable(format_element(x, digits), 24) for x in row] for row in corner]
 
@@ -209,6 +214,12 @@ class Card:
             "levels": _text(np.rint(255 * shares)),
             "range": [low, high],
         }
+
+
+def _fixed(element: float, decimals: int) -> str:
+    """Only a true zero is written as a bare 0."""
+    is_plain = element != 0 and math.isfinite(element)
+    return f"{element:.{decimals}f}" if is_plain else format_element(element)
 
 
 def _fitting(labels: Mapping[int, Sequence[str]], shape: Sequence[int]) -> dict[int, Sequence[str]]:
