@@ -11,7 +11,7 @@ from workbench.support import Cells, shorten
 
 NO_LAYER = "(no node)"
 
-_LAYER_WIDTH = 36
+_LAYER_WIDTH = 44
 _ADAPTERS = ("Cast", "Identity")  # Passes hand their outputs' names to and from real work.
 
 
