@@ -44,8 +44,9 @@ from workbench.backends.numpy.loops.tiles import (
     Strided,
     block_multiplier,
     in_bytes,
+    locate_part,
     locate_task,
-    task_shape,
+    task_grid,
 )
 from workbench.ir import DType
 from workbench.ops.routines import Windows
@@ -66,8 +67,8 @@ class Convolution(NamedTuple):
     taps: int
     pixels: int
     columns: int  # the windows of an image
-    task_rows: int
-    task_columns: int
+    row_parts: int
+    column_parts: int
     multiply_block: int
 
 
@@ -91,7 +92,7 @@ def plan_convolution(
 ) -> Call:
     """A product of the weights with the windows. With int32 as `dtype`, sums of bytes are exact."""
     features, count = w[0] // groups, math.prod(windows.counts)
-    height, width, tasks = task_shape(x[0] * groups, features, count)
+    row_parts, column_parts, tasks = task_grid(x[0] * groups, features, count)
     job = Convolution(
         y=Layout.dense((x[0], w[0], *windows.counts), dtype),
         x=Layout.dense(x),
@@ -105,8 +106,8 @@ def plan_convolution(
         taps=windows.taps,
         pixels=math.prod(windows.image),
         columns=count,
-        task_rows=height,
-        task_columns=width,
+        row_parts=row_parts,
+        column_parts=column_parts,
         multiply_block=block_multiplier(dtype),
     )
     return _convolve.plan(job, tasks)
@@ -115,9 +116,9 @@ def plan_convolution(
 @loop(Convolution, "y: float32", "y: int32", when=MULTIPLIES_FAST)
 def _convolve(jobs: Pointer, task: int, packed: Pointer) -> None:
     job = jobs[0]
-    image, top, left = locate_task(task, job.features, job.columns, job.task_rows, job.task_columns)
-    rows = min(job.task_rows, job.features - top)
-    columns = min(job.task_columns, job.columns - left)
+    image, top, rows, left, columns = locate_part(
+        task, job.features, job.columns, job.row_parts, job.column_parts
+    )
     block = locate_block(packed, job.geometry, job.taps, left, columns)
     feature, whole_depth = image % job.groups * job.features + top, job.channels * job.taps
     y = Strided(job.y + ((image * job.features + top) * job.columns + left), job.columns)

@@ -34,9 +34,9 @@ from workbench.backends.numpy.loops.tiles import (
     Strided,
     block_multiplier,
     in_bytes,
-    locate_task,
+    locate_part,
     packed_at,
-    task_shape,
+    task_grid,
 )
 
 _WORD = 4  # bytes
@@ -59,8 +59,8 @@ class ByteProduct(NamedTuple):
     a_row_step: int
     b_row_step: int
     b_column_step: int
-    task_rows: int
-    task_columns: int
+    row_parts: int
+    column_parts: int
     b_zero_varies: int
     b_shift: int
     multiply_block: int
@@ -80,7 +80,9 @@ def plan(a: Layout, b: Layout, a_zero: Layout | None, b_zero: Layout | None) -> 
         return lambda a, b, _, b_zero: call(a, b, zero, b_zero)
 
     def launch(a: Layout, b: Layout, y: Layout, matrices: Matrices) -> Call:
-        height, width, tasks = task_shape(matrices.a_starts.size, matrices.rows, matrices.columns)
+        row_parts, column_parts, tasks = task_grid(
+            matrices.a_starts.size, matrices.rows, matrices.columns
+        )
         job = ByteProduct(
             y=y,
             a=a,
@@ -90,8 +92,8 @@ def plan(a: Layout, b: Layout, a_zero: Layout | None, b_zero: Layout | None) -> 
             no_row_bias=ZERO,
             chain=NO_CHAIN,
             **matrices._asdict(),
-            task_rows=height,
-            task_columns=width,
+            row_parts=row_parts,
+            column_parts=column_parts,
             b_zero_varies=b_zero is not None and b_zero.size > 1,
             b_shift=0 if a.dtype != b.dtype else 128 if b.dtype == np.int8 else -128,
             multiply_block=block_multiplier(INT32, a.dtype),
@@ -107,8 +109,9 @@ _USES = [f"y: int32, a a_zero: {left}, b b_zero: B" for left in ("uint8", "int8"
 @loop(ByteProduct, *_USES, when=MULTIPLIES_BYTES)
 def _multiply_bytes(jobs: Pointer, task: int, packed: Pointer) -> None:
     job = jobs[0]
-    matrix, top, left = locate_task(task, job.rows, job.columns, job.task_rows, job.task_columns)
-    rows, columns = min(job.task_rows, job.rows - top), min(job.task_columns, job.columns - left)
+    matrix, top, rows, left, columns = locate_part(
+        task, job.rows, job.columns, job.row_parts, job.column_parts
+    )
     y = Strided(job.y + ((matrix * job.rows + top) * job.columns + left), job.columns)
     a = Strided(job.a + (job.a_starts[matrix] + top * job.a_row_step), job.a_row_step)
     b = job.b + (job.b_starts[matrix] + left * job.b_column_step)

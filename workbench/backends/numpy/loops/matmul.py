@@ -30,10 +30,11 @@ from workbench.backends.numpy.loops.tiles import (
     PANEL,
     Strided,
     block_multiplier,
+    even_part,
     in_bytes,
-    locate_task,
+    locate_part,
     packed_at,
-    task_shape,
+    task_grid,
 )
 from workbench.backends.numpy.thresholds import FEW_ROWS
 from workbench.ir import DType
@@ -70,8 +71,8 @@ class Product(NamedTuple):
     a_row_step: int
     b_row_step: int
     b_column_step: int
-    task_rows: int
-    task_columns: int
+    row_parts: int
+    column_parts: int
     multiply_block: int
 
 
@@ -93,7 +94,7 @@ def plan(a: Layout, b: Layout, by_column: Layout | None = None, dtype: DType = F
 
     def launch(a: Layout, b: Layout, y: Layout, matrices: Matrices) -> Call:
         is_thin = matrices.rows < FEW_ROWS and dtype == FLOAT32
-        height, width, tasks = (_thin_task_shape if is_thin else task_shape)(
+        row_parts, column_parts, tasks = (_thin_task_grid if is_thin else task_grid)(
             matrices.a_starts.size, matrices.rows, matrices.columns
         )
         job = Product(
@@ -106,8 +107,8 @@ def plan(a: Layout, b: Layout, by_column: Layout | None = None, dtype: DType = F
             **matrices._asdict(),
             role=_UNUSED if by_column is None else _BIAS if dtype == FLOAT32 else _ZERO_POINT,
             by_column_varies=by_column is not None and by_column.size > 1,
-            task_rows=height,
-            task_columns=width,
+            row_parts=row_parts,
+            column_parts=column_parts,
             multiply_block=block_multiplier(dtype),
         )
         return (_multiply_thin if is_thin else _multiply).plan(job, tasks)
@@ -136,11 +137,11 @@ def on_suitable(
     return launch(a, b, y, Matrices(*starts, rows, depth, columns, a_steps[-2], *b_steps[-2:]))
 
 
-def _thin_task_shape(matrices: int, rows: int, columns: int) -> tuple[int, int, int]:
+def _thin_task_grid(matrices: int, rows: int, columns: int) -> tuple[int, int, int]:
     """Wide tasks read long stretches of memory, as long as their sums stay in the L1 cache."""
     parts = ceil_divide(columns, _THIN_COLUMNS * TEAM.size) * TEAM.size
-    width = ceil_divide(columns, parts * LANES) * LANES
-    return rows, width, matrices * ceil_divide(columns, width)
+    parts = min(parts, ceil_divide(columns, LANES))
+    return 1, parts, matrices * parts
 
 
 def _matrix_starts(batch: Shape, steps: list[int]) -> HostArray:
@@ -153,8 +154,9 @@ def _matrix_starts(batch: Shape, steps: list[int]) -> HostArray:
 @loop(Product, *_OF_FLOATS, *_OF_BYTES, when=MULTIPLIES_FAST)
 def _multiply(jobs: Pointer, task: int, packed: Pointer) -> None:
     job = jobs[0]
-    matrix, top, left = locate_task(task, job.rows, job.columns, job.task_rows, job.task_columns)
-    rows, columns = min(job.task_rows, job.rows - top), min(job.task_columns, job.columns - left)
+    matrix, top, rows, left, columns = locate_part(
+        task, job.rows, job.columns, job.row_parts, job.column_parts
+    )
     y = Strided(job.y + ((matrix * job.rows + top) * job.columns + left), job.columns)
     a = job.a + (job.a_starts[matrix] + top * job.a_row_step)
     b = job.b + (job.b_starts[matrix] + left * job.b_column_step)
@@ -190,8 +192,8 @@ def _multiply(jobs: Pointer, task: int, packed: Pointer) -> None:
 def _multiply_thin(jobs: Pointer, task: int, scratch: Pointer) -> None:
     """For a few rows, whose time is that of reading `b` once."""
     job = jobs[0]
-    matrix, _, left = locate_task(task, job.rows, job.columns, job.rows, job.task_columns)
-    columns = min(job.task_columns, job.columns - left)
+    matrix, across = divmod(task, job.column_parts)
+    left, columns = even_part(across, job.column_parts, job.columns, LANES)
     y = Strided(job.y + (matrix * job.rows * job.columns + left), job.columns)
     a = Strided(job.a + job.a_starts[matrix], job.a_row_step)
     b = job.b + (job.b_starts[matrix] + left * job.b_column_step)

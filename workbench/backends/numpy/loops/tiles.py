@@ -56,8 +56,8 @@ class Strided(NamedTuple):
     row_step: int
 
 
-def task_shape(matrices: int, rows: int, columns: int) -> tuple[int, int, int]:
-    """The rows and columns of the result that one task computes, and the number of tasks."""
+def task_grid(matrices: int, rows: int, columns: int) -> tuple[int, int, int]:
+    """Into how many parts the result's rows and columns are cut, and the number of tasks."""
     threads = TEAM.size
     row_parts, column_parts = ceil_divide(rows, _TASK_ROWS), ceil_divide(columns, BLOCK_COLUMNS)
     panels = ceil_divide(columns, PANEL)
@@ -69,9 +69,27 @@ def task_shape(matrices: int, rows: int, columns: int) -> tuple[int, int, int]:
             row_parts += 1
         else:
             break
-    height = ceil_divide(rows, row_parts * TILE_ROWS) * TILE_ROWS
-    width = ceil_divide(panels, column_parts) * PANEL
-    return height, width, matrices * ceil_divide(rows, height) * ceil_divide(columns, width)
+    return row_parts, column_parts, tasks
+
+
+@inline
+def locate_part(
+    task: int, rows: int, columns: int, row_parts: int, column_parts: int
+) -> tuple[int, int, int, int, int]:
+    """A task's matrix, its first row and number of rows, and the same for its columns."""
+    band, across = divmod(task, column_parts)
+    matrix, down = divmod(band, row_parts)
+    top, height = even_part(down, row_parts, rows, TILE_ROWS)
+    left, width = even_part(across, column_parts, columns, PANEL)
+    return matrix, top, height, left, width
+
+
+@inline
+def even_part(index: int, parts: int, size: int, unit: int) -> tuple[int, int]:
+    """Its start and length. Parts differ by one unit at most, so that threads end together."""
+    units = ceil_divide(size, unit)
+    start = index * units // parts * unit
+    return start, min(size, (index + 1) * units // parts * unit) - start
 
 
 @inline
