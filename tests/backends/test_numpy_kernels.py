@@ -136,6 +136,7 @@ def test_float16_is_computed_in_float32(op_type, inputs, attributes):
 
 ties = (np.arange(-20000, 20000, dtype=f32) / 64).reshape(8, -1)
 bytes_, signed = integers((2, 40, 700), np.uint8), integers((700, 53), np.int8, 1)
+filters = integers((11, 8, 3, 3), np.int8)
 every_half = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
 every_half[np.isnan(every_half)] = np.nan  # Comparing a signalling NaN would warn.
 EXACT_CASES = [
@@ -161,6 +162,15 @@ EXACT_CASES = [
         name="largest sums",
     ),
     case("ConvInteger", bytes_, integers((7, 40, 9), np.int8), np.uint8(200), pads=[4, 4]),
+    *[
+        case("ConvInteger", integers((2, 8, 45, 47), np.uint8), *others, name=name, **attributes)
+        for name, others, attributes in [
+            ("1x1", [integers((70, 8, 1, 1), np.uint8)], {}),
+            ("1x1 strided", [integers((70, 8, 1, 1), np.int8), np.uint8(7)], {"strides": [2, 2]}),
+            ("alike", [filters, np.uint8(9), np.full(11, -3, np.int8)], {"pads": [2, 1, 0, 3]}),
+            ("by filter", [filters, np.uint8(9), integers(11, np.int8)], {"dilations": [2, 1]}),
+        ]
+    ],
     case("ConvInteger", bytes_, integers((40, 1, 3), np.uint8), None, np.uint8(9), group=40),
 ]
 

@@ -34,8 +34,10 @@ class CpuNamespace(Namespace):
 
     def apply(self, kernel: Kernel, *inputs: Array, **settings: Any) -> Any:
         call = dispatch.fast_call(kernel, self, inputs, settings)
-        result = call and call(*inputs)
-        return kernel(self, *inputs, **settings) if result is None else result
+        with suppress(LoopUnavailable):
+            if call and (result := call(*inputs)) is not None:
+                return result
+        return kernel(self, *inputs, **settings)
 
     def matmul(self, a: Array, b: Array, *out: Array, **options: Any) -> Array:
         """A user's kernel may pass whatever `np.matmul` takes."""

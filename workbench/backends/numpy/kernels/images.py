@@ -14,7 +14,7 @@ from workbench.backends.numpy.kernels.table import (
     plans,
 )
 from workbench.backends.numpy.layout import FLOAT32, INT32, Layout, dense
-from workbench.backends.numpy.loops import formulas, maps
+from workbench.backends.numpy.loops import formulas, integers, maps
 from workbench.backends.numpy.loops.convolution import (
     plan_convolution,
     plan_depthwise,
@@ -28,6 +28,9 @@ from workbench.ops.convolution import check_filters
 from workbench.ops.machinery import Array, Ints, Namespace
 from workbench.ops.quantization import spread
 from workbench.ops.routines import Windows, require_shape, sliding_windows, transposed_windows
+from workbench.ops.routines.windows import pad_image, window_view
+
+_MOST_UNROLLED = 9  # taps
 
 
 def _suits_loops(windows: Windows) -> bool:
@@ -78,14 +81,44 @@ def conv_integer(
     else:
         call = plan_convolution(x.shape, w.shape, False, windows, group, INT32)
 
+    by_bytes = _unrolled_product(xp, x, w, windows) if group == 1 else None
+
     def centred(x: Array, zero_point: Array, axis: int) -> Array:
         origin = ZERO if zero_point is None else spread(xp, number(zero_point), x, axis, 0)
         return maps.apply(formulas.subtract, FLOAT32, dense(x), origin)
 
     def run(x: Array, w: Array, x_zero: Array = None, w_zero: Array = None) -> Array:
+        if by_bytes:
+            zeros = _only_number(x_zero, x, axis=1), _only_number(w_zero, w, axis=0)
+            if zeros[0] is not None and zeros[1] is not None:
+                return by_bytes(x, w, *zeros)
         return xp.cast(call(centred(x, x_zero, 1), centred(w, w_zero, 0)), INT32)
 
     return run
+
+
+def _unrolled_product(xp: Namespace, x: Layout, w: Layout, windows: Windows) -> Call | None:
+    """With the processor's dot products of bytes. Unrolled, bytes take little room."""
+    filters = Layout.dense((w.shape[0], w.size // w.shape[0]), w.dtype)
+    columns = Layout.dense((x.shape[0], filters.shape[1], math.prod(windows.counts)), x.dtype)
+    if windows.taps > _MOST_UNROLLED or not integers.suits(columns):
+        return None
+    product = integers.plan(filters, columns, Layout.dense((), w.dtype), Layout.dense((), x.dtype))
+
+    def run(x: Array, w: Array, x_zero: Array, w_zero: Array) -> Array:
+        unrolled = dense(window_view(xp, pad_image(xp, x, windows, x_zero), windows))
+        y = product(dense(w), unrolled, w_zero, x_zero)
+        return y.reshape(*y.shape[:2], *windows.counts)
+
+    return run
+
+
+def _only_number(zero_point: Array, x: Array, axis: int) -> Array:
+    """None if the channels of `x` have different zero points."""
+    if zero_point is None:
+        return np.zeros((), x.dtype)
+    fits = zero_point.dtype == x.dtype and zero_point.shape in ((), (1,), (x.shape[axis],))
+    return np.array(zero_point.flat[0]) if fits and zero_point.min() == zero_point.max() else None
 
 
 @plans(convolution.conv_transpose)
