@@ -111,6 +111,15 @@ class TestFinding:
             assert result.dtype == half.graph.outputs[0].dtype
             np.testing.assert_allclose(result, reference.run(feeds[0])["y"], rtol=0.01)
 
+    def test_a_float16_value_that_only_just_fits_is_restored_for_other_inputs(self):
+        body = "[weak] a = %s(x) [up] b = Mul(a, k) [down] c = Div(b, k) [sound] y = Sin(c)"
+        reference, other = (chain(body % op, weights="float k = {60000}") for op in ("Abs", "Neg"))
+        half = narrowing.foreign_float16(other, keep_io_types=True, max_finite_val=65504)
+        fix = wb.mend(reference, half, {"x": np.float32([0.5, 1])})
+        assert fix.restored == ["weak", "up", "down"]
+        assert "Its result reaches 60000" in fix.table().loc["up", "reason"]
+        np.testing.assert_allclose(fix.model.run(np.float32([2]))["y"], np.sin(2), rtol=0.01)
+
     def test_a_weak_node_inside_a_loop(self):
         text = """g (float[N] x) => (float[N] y) <int64 n = {3}, bool go = {1}> {
             [loop] y = Loop(n, go, x) <body = b (int64 i, bool c, float[N] s)

@@ -19,6 +19,8 @@ from workbench.comparison.mending.pieces import Choice, Pieces
 from workbench.comparison.mending.scores import Score
 from workbench.comparison.replay import Replay
 from workbench.errors import ExecutionError
+from workbench.passes.float16.flow import Flow
+from workbench.passes.float16.ranges import Ranges
 from workbench.runtime import build_plan
 from workbench.runtime.inputs import check_feeds
 from workbench.support.parallel import MapCalls
@@ -38,6 +40,7 @@ class Cause(NamedTuple):
     needs: Choice
     effect: float | None  # None if it was not measured
     weight: float  # its part in the squared error, were errors independent
+    peak: float | None = None  # of a value that may overflow. It is restored in any case.
 
 
 class _Effects(NamedTuple):
@@ -79,6 +82,28 @@ def find_causes(
         link, weight = links[index], min(local_errors[index] ** 2, least)
         causes.append(Cause(link, link.is_quantized, _needs(judge.pieces, link), None, weight))
     return [cause for cause in causes if cause.needs]
+
+
+def find_overflows(judge: Judge, weight: float) -> list[Cause]:
+    """With the headroom of `to_float16`, and on all feeds: an overflow is rare and sudden."""
+    pieces = judge.pieces
+    halves = [
+        pieces.links[value]
+        for value in pieces.givers
+        if any(judge.dtypes.get(form.value) == np.float16 for form in pieces.links[value].forms)
+    ]
+    if not halves:
+        return []
+    ranges = Ranges(Flow(pieces.reference))
+    for feed in judge.feeds:
+        ranges.add(judge.split(feed)[0])
+    peaks, causes = ranges.large_peaks(), []
+    for link in halves:
+        if link.value in peaks and not pieces.has_inner_pieces(link.value.producer):
+            readers = pieces.readers[link.value]
+            needs = frozenset([pieces.givers[link.value], *readers])
+            causes.append(Cause(link, False, needs, None, weight, peaks[link.value]))
+    return causes
 
 
 def _probe(judge: Judge, number: int, suspects: Collection[int]) -> _Found:

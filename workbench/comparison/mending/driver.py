@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench.backends import onnxruntime
-from workbench.comparison.mending.causes import find_causes
+from workbench.comparison.mending.causes import find_causes, find_overflows
 from workbench.comparison.mending.judge import Attempt, Judge, loaded_once
 from workbench.comparison.mending.pieces import weight_bytes
 from workbench.comparison.mending.result import M, Mending
@@ -166,4 +166,5 @@ def _search(
 
     with sharing(executor, judge) as map_calls:
         causes = find_causes(judge, local_errors, map_calls, between(_MEASURED, _EXPLAINED))
+        causes += find_overflows(judge, weight=search.goal**2)
         search.run(causes, map_calls, between(_EXPLAINED, 1))

@@ -29,7 +29,7 @@ class Search:
     """`best` is always the best attempt so far, so an interrupt loses nothing."""
 
     def __init__(self, judge: Judge, start: Attempt, goal: float) -> None:
-        self._judge, self._goal = judge, goal
+        self._judge, self.goal = judge, goal
         self.attempts = [start]
         self.causes: Sequence[Cause] = ()
         self._wants_margin = True
@@ -37,7 +37,7 @@ class Search:
     @property
     def best(self) -> Attempt:
         def rank(attempt: Attempt) -> tuple[bool, float, float]:
-            shortfall = max(attempt.score.error, self._goal) if attempt.is_complete else math.inf
+            shortfall = max(attempt.score.error, self.goal) if attempt.is_complete else math.inf
             price = self._judge.pieces.price(attempt.choice) if attempt.choice else 0.0
             return not self._is_enough(attempt), shortfall, price
 
@@ -46,21 +46,23 @@ class Search:
     def run(
         self, causes: Sequence[Cause], map_calls: MapCalls, advanced: Callable[[float], object]
     ) -> None:
-        self.causes, self._map, self._advanced = causes, map_calls, advanced
+        self.causes = sorted(causes, key=lambda cause: -cause.weight)
+        self._map, self._advanced = map_calls, advanced
+        self._firm: Choice = frozenset(i for cause in causes if cause.peak for i in cause.needs)
         if not self._first_good(self._ladder()):
             self._settle_for_less()
         self._give_back()
 
     def _is_enough(self, attempt: Attempt) -> bool:
         error = attempt.score.bound if self._wants_margin else attempt.score.error
-        return attempt.is_complete and error <= self._goal and error < math.inf
+        return attempt.is_complete and error <= self.goal and error < math.inf
 
     def _settle_for_less(self) -> None:
         """Even the whole reference falls short, so come near to the least error that was seen."""
         floor = self.best.score.error
         self._wants_margin = False
-        if floor > self._goal:
-            self._goal = floor + _NEAR_FLOOR * abs(floor)
+        if floor > self.goal:
+            self.goal = floor + _NEAR_FLOOR * abs(floor)
 
     def _first_good(self, choices: Iterable[Choice], limits: Mapping[str, float] = {}) -> bool:
         """Workers try those that follow meanwhile. That is forgotten, so they change no result."""
@@ -76,14 +78,15 @@ class Search:
     # Restoring
 
     def _ladder(self) -> Iterator[Choice]:
-        pieces, left = self._judge.pieces, list(self.causes)
-        restored: Choice = frozenset()
+        pieces, restored = self._judge.pieces, self._firm
+        left = [cause for cause in self.causes if not cause.needs <= restored]
+        yield from filter(None, [restored])
         level = sum(cause.weight for cause in left)
         while left:
             restored |= self._best_bargain(left, restored)
             left = [cause for cause in left if not cause.needs <= restored]
             remaining = sum(cause.weight for cause in left)
-            is_near = self._goal / 2 < math.sqrt(level) < 3 * self._goal
+            is_near = self.goal / 2 < math.sqrt(level) < 3 * self.goal
             if remaining <= level * (_SMALL_STEP if is_near else _LARGE_STEP):
                 level = remaining
                 yield restored
@@ -113,7 +116,7 @@ class Search:
             is_cheap = pieces.prices[group[0]] < dear
             return is_cheap, sum(harms[index] for index in group) / pieces.price(group)
 
-        order = sorted(sorted(restored), key=lambda index: urgency([index]))
+        order = sorted(sorted(restored - self._firm), key=lambda index: urgency([index]))
         cheap = [index for index in order if pieces.prices[index] < dear]
         size = math.ceil(len(cheap) / _CHEAP_GROUPS) or 1
         groups = [[index] for index in order[: len(order) - len(cheap)]]
@@ -139,4 +142,4 @@ class Search:
     def _limits(self, best: Attempt) -> dict[str, float]:
         """An attempt whose differences pass these on the first feeds cannot be good enough."""
         outputs = {} if self._judge.metric else best.score.pooled.outputs
-        return {name: self._goal * each.expected_norm for name, each in outputs.items()}
+        return {name: self.goal * each.expected_norm for name, each in outputs.items()}

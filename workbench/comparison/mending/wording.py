@@ -15,6 +15,7 @@ from workbench.runtime.engines import OnnxRuntime
 from workbench.support import (
     counted,
     format_bytes,
+    format_element,
     format_error,
     format_figure,
     format_seconds,
@@ -161,7 +162,11 @@ def _notes_on_times(outcome: Outcome) -> Iterator[str]:
 
 def write_reason(outcome: Outcome, node: Node, piece: Piece, cause: Cause | None) -> str:
     """Why a node of a restored piece is there. `cause` is the gravest that needs the piece."""
-    if cause is None or not cause.effect:
+    if cause and cause.peak:
+        subject = "Its result" if cause.link in piece.links else "What it reads"
+        peak = format_element(cause.peak, 3)
+        reason = f"{subject} reaches {peak}, and float16 ends at 65,504."
+    elif cause is None or not cause.effect:
         reason = "The error was too large without it, though it showed no effect on its own."
         if cause and cause.effect is None:
             reason = "The error was too large without it. Its own effect was not measured."

@@ -55,6 +55,12 @@ class Ranges:
             masks -= real
         return masks
 
+    def large_peaks(self) -> dict[Value, float]:
+        """Of the values that overflow float16, or leave too little room for other inputs."""
+        masks = self.masks()
+        peaks = {value: self._peak(value) for value in self._extents if value not in masks}
+        return {value: peak for value, peak in peaks.items() if peak > ROOMY}
+
     def scalings(self) -> dict[Node, Scaling]:
         products = filter(can_scale, self._flow.nodes)
         return {node: found for node in products if (found := scaling_for(node, self._peak))}
