@@ -55,7 +55,7 @@ def test_a_frozen_axis_is_found_with_its_size(body):
     assert "batch is 7" in finding.cause
     assert finding.demonstrate().startswith("The run fails")
     assert "batch is 7" in str(model.analyze())
-    assert "batch" in findings.unchecked
+    assert findings.unchecked["batch"] == "the model works only where batch is 7"
 
 
 def test_a_frozen_axis_that_formulas_miss_is_found_by_running():

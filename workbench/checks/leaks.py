@@ -93,7 +93,9 @@ def _batch_dim(subject: Subject) -> str:
     names = [name for name in leading if name and "batch" in name.lower()]
     if not names and len(set(leading)) == 1 and leading[0] and not _IS_LENGTH.search(leading[0]):
         names = [leading[0]]
-    if not names or names[0] not in subject.dims or names[0] in subject.fixed:
+    if names and names[0] in subject.fixed:
+        raise Unchecked(f"the model works only where {names[0]} is {subject.fixed[names[0]]}")
+    if not names or names[0] not in subject.dims:
         raise Unchecked("the inputs have no free first axis that is named as a batch")
     return names[0]
 

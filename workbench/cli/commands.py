@@ -209,7 +209,8 @@ _SHARED_OPTIONS: dict[str, dict[str, Any]] = {
     "--inputs": {
         "type": _path,
         "metavar": "PATH",
-        "help": "real inputs: .npz, .npy, .pb or a test_data_set folder",
+        "help": "real inputs: .npz, .npy, .pb or a test_data_set folder; compare also takes a "
+        "folder of several",
     },
     "--backend": {"default": "numpy", "help": "numpy, cupy or onnxruntime"},
     "--seed": {"type": int, "default": 0, "help": "for sample inputs and random operators"},

@@ -61,11 +61,14 @@ def test_a_path_that_gives_no_inputs_is_explained(tmp_path):
     tensor = numpy_helper.from_array(X)
     many = data_set(tmp_path / "test_data_set_0", tensor, tensor)
     (tmp_path / "cut.pb").write_bytes(tensor.SerializeToString()[:-1])
+    (tmp_path / "feeds").mkdir()
+    np.save(tmp_path / "feeds/first.npy", X)
     for path, message in [
         ("", "path of the inputs is empty"),
         ("~nobody_at_all/x.npz", "No such file"),
         (data_set(tmp_path / "test_data_set_1"), r"no input_0\.pb"),
         (tmp_path, "several sets"),
+        (tmp_path / "feeds", r"a feed in each file\. Name one of 'first\.npy'"),
         (many, r"input_1\.pb is for no input"),
         (tmp_path / "cut.pb", "damaged"),
     ]:

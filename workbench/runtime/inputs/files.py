@@ -69,6 +69,9 @@ def _test_data(folder: Path) -> list[Path]:
     if len(sets) > 1:
         names = listing(path.name for path in sets)
         raise InputError(f"The folder {folder} holds several sets of inputs. Name one of {names}.")
+    if feeds := feeds_in(folder):
+        names = listing(path.name for path in feeds)
+        raise InputError(f"The folder {folder} holds a feed in each file. Name one of {names}.")
     if not sets and not any(folder.glob("output_*.pb")):  # A model may have no inputs.
         raise InputError(f"The folder {folder} holds no input_0.pb. Name it, or an .npz file.")
     return _test_data(sets[0]) if sets else []
