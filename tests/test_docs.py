@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
+from workbench.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -51,6 +52,57 @@ def test_the_reference_has_every_public_name():
     reference = text_of(ROOT / "docs/api.md")
     names = [*wb.__all__, *public_members(wb.Model), *public_members(wb.Graph)]
     assert [name for name in names if not re.search(rf"`(\w+\.)?{name}\b", reference)] == []
+
+
+def test_the_reference_has_every_argument():
+    reference = text_of(ROOT / "docs/api.md")
+    functions = {name: getattr(wb, name) for name in wb.__all__} | public_members(wb.Model)
+    for name, function in functions.items():
+        if inspect.isfunction(function):
+            arguments = set(inspect.signature(function).parameters) - {"self", "options"}
+            listed = re.search(rf"`{name}\((.*?)\)`", reference)[1]
+            assert set(re.findall(r"\w+", listed)) == arguments, name
+
+
+def test_the_reference_lists_only_members_that_results_have():
+    model, broken = wb.example("chain"), wb.example("overflow")
+    x = model.sample_inputs()
+    results = {
+        "show": model.debug(x).show(),
+        "analyze": model.analyze(x),
+        "debug": model.debug(x),
+        "find_nan": broken.find_nan(broken.sample_inputs()),
+        "profile": model.profile(budget=0),
+        "check": model.check(),
+        "generate": wb.example("writer").generate("Once", max_tokens=2),
+        "compare": wb.compare(model, model),
+        "mend": wb.mend(model, model, [x], backend="numpy"),
+        "minimize": wb.minimize(model, x, fails=lambda piece, inputs: True),
+        "sweep": wb.sweep(model, budget=0),
+    }
+    rows = re.findall(r"^\| \[`(\w+)`\].*?\|(.*)", text_of(ROOT / "docs/api.md"), re.MULTILINE)
+    assert [call for call, _ in rows] == list(results)
+    for call, members in rows:
+        assert set(re.findall(r"`(\w+)`", members)) - set(dir(results[call])) == set(), call
+
+
+def test_the_command_line_page_has_every_command_and_flag(capsys):
+    def help_of(*command):
+        with pytest.raises(SystemExit):
+            main([*command, "--help"])
+        return capsys.readouterr().out
+
+    def flags_in(text):
+        return set(re.findall(r"--[a-z][\w-]*", text))
+
+    page = text_of(ROOT / "docs/command-line.md")
+    rows = dict(re.findall(r"^\| `workbench (\w+)(.*)", page, re.MULTILINE))
+    assert set(rows) == set(re.findall(r"^ {4}(\w+)", help_of(), re.MULTILINE))
+    assert flags_in(help_of()) <= flags_in(page)
+    settings = flags_in(re.search(r"^\| `--threads.*", page, re.MULTILINE)[0])
+    for command, row in rows.items():
+        offered = flags_in(help_of(command)) - settings - {"--help", "--output", "--no-browser"}
+        assert flags_in(row) == offered, command
 
 
 def test_every_public_name_has_a_docstring():
