@@ -316,3 +316,12 @@ class TestChance:
 
     def test_dropout_at_inference_is_not_random(self):
         assert wb.compare(chain("y = Dropout(x)"), chain("y = Identity(x)"), X).notes == ()
+
+
+def test_a_local_error_is_not_explained_by_a_shape_that_was_inherited():
+    text = """g (float[N] x) => (float[M] y) <float zero = {0}, float k = {%s}> {
+        [shift] s = Add(x, k) above = Greater(s, zero) kept = Compress(x, above)
+        [last] y = %s(kept) }"""
+    x = np.float32([-1, -0.05, 1])
+    model, other = wb.parse(text % (0.1, "Abs")), wb.parse(text % (0.01, "Sqrt"))
+    assert "(1 NaN on one side only) is at Abs 'last'" in wb.compare(model, other, x).verdict

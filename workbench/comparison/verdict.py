@@ -81,7 +81,8 @@ def _blame(first: ValueRow, worst: ValueRow) -> str:
     if worst is first:
         size = "" if local.is_broken else f", {format_error(local.error)}"
         return f"{start}, which also has the largest local error{size}."
-    size = worst.note if local.is_broken and worst.note else format_error(local.error)
+    own = worst._replace(record=worst.record._replace(total=None, total_ruin=None))
+    size = own.note if local.is_broken and own.note else format_error(local.error)
     return f"{start}, and the largest local error ({size}) is at {_named(worst)}."
 
 
