@@ -47,7 +47,7 @@ def error_chart(ranking: Ranking, width: float = 8.0, height: float = 2.8) -> Fi
             axes.axvline(place[ranking.first.pair], label="First divergence", **style)
         margin = max(0.5, len(rows) / 100)
         axes.set(yscale="log", ylim=(low / 1.5, high * 1.5), xlim=(-margin, len(rows) - 1 + margin))
-        format = _as_percentage if 1e-3 < high < 100 else "{:.0e}".format
+        format = _as_percentage if 1e-4 <= high < 100 else "{:.0e}".format
         _label_errors(axes, format)
         if any(math.inf in (row.local_error, row.total_error) for row in rows):
             ticks = [tick for tick in axes.get_yticks() if low / 1.5 <= tick < high / 3]
