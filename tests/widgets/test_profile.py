@@ -82,16 +82,19 @@ def test_the_details_keep_a_cost_that_only_the_profile_knows():
 
 def test_a_node_whose_name_hides_its_layer_is_listed_and_found_by_that():
     model = chain(4)
-    modules = "layer.0.attention", "layer.0.output", "layer.1.attention", "layer.1.output"
+    modules = "layer.0.attention", "head.0", "layer.1.attention", "layer.1.output"
     names = "node_Neg_7", "node_neg", "node_neg_1", "node_neg_2"
     for node, module, name in zip(model.graph.nodes, modules, names, strict=True):
         node.name = name
-        node.metadata["pkg.torch.onnx.name_scopes"] = repr(["", module[:7], module, "neg"])
+        node.metadata["pkg.torch.onnx.name_scopes"] = repr(
+            ["", module.rpartition(".")[0], module, "neg"]
+        )
     view = model.profile(budget=0).show()
     lines = {
         line["whole"]: (line["name"], line["kind"]) for line in view.bars._content["lists"]["node"]
     }
     assert lines["node_Neg_7"] == ("layer.0/attention", "Neg_7")
+    assert lines["node_neg"] == ("head/0", "Neg")
     assert lines["node_neg_2"] == ("layer.1/output", "Neg")
     hits = [hit[1:] for hit in ask(view, "search", query="layer.1 output neg")["hits"]]
     assert hits[0] == ["node_neg_2", "Neg in /layer.1/output"]

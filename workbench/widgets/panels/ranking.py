@@ -125,7 +125,8 @@ class RankedList(Picker):
 
 def _telling_part(layer: str) -> str:
     """From its first numbered part to its last, and on while there is room: 'layer.2/output'."""
-    if not (numbered := re.search(r"[^/]*\d(.*\d)?[^/]*", layer)):
+    # A bare number, as in a Sequential, says nothing without the name before it.
+    if not (numbered := re.search(r"([^/]+/(?=\d))?[^/]*\d(.*\d)?[^/]*", layer)):
         return layer
     text, rest = numbered.group(), layer[numbered.end() :].split("/")[1:]
     while rest and len(text) + len(rest[0]) < _LAYER_LENGTH:
