@@ -70,6 +70,20 @@ def test_an_output_that_silently_keeps_one_size_is_frozen():
     assert findings[0].demonstrate() == "With batch at 8, 'y' has the shape (7, 4)."
 
 
+@pytest.mark.parametrize("traced", [4, 16, 7])
+def test_a_length_that_is_frozen_beside_a_free_batch_is_found(traced):
+    body = f"{constant('s', -1, traced, 2)} [bad] y = Reshape(x, s)"
+    findings = model_of(body, "float[batch, n, 2] x", "float[batch, n, 2] y").check()
+    assert kinds(findings) == [("frozen", "bad")]
+    assert f"n to be {traced}." in findings[0].cause
+    assert "batch" not in findings.unchecked
+
+
+def test_windows_that_are_put_together_again_are_not_frozen():
+    body = f"{constant('s', -1, 4, 2)} w = Reshape(x, s) whole = Shape(x) y = Reshape(w, whole)"
+    assert kinds(model_of(body, "float[batch, n, 2] x", "float[batch, n, 2] y").check()) == []
+
+
 def test_a_size_that_must_only_be_even_is_not_frozen():
     body = f"{constant('s', 4, -1, 2)} y = Reshape(x, s)"
     assert kinds(model_of(body, "float[4, n] x", "float[4, half, 2] y").check()) == []
@@ -83,6 +97,16 @@ def test_rows_that_change_each_other_are_traced_to_the_node_in_any_layout():
     first, second = findings[0].inputs
     assert (first["x"][0] == second["x"][0]).all()
     assert "first row of 'y'" in findings[0].demonstrate()
+
+
+def test_padding_is_found_or_unchecked_when_the_width_is_a_multiple_of_the_length():
+    def check(output):
+        body = f"{constant('axis', 1)} [bad] y = ReduceMean<keepdims = 0>(x, axis)"
+        model = model_of(body, "float[batch, n, 8] x, float[batch, n] mask", output)
+        return model.check(model.sample_inputs({"n": 4}))
+
+    assert kinds(check("float[batch, 8] y")) == [("padding", "bad")]
+    assert "another length" in check("float[batch, width] y").unchecked["padding"]
 
 
 def test_a_mask_that_is_ignored_is_found():

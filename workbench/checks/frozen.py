@@ -11,7 +11,7 @@ from workbench import analysis, runtime
 from workbench.checks.findings import Finding, try_run
 from workbench.checks.subject import Feed, Subject
 from workbench.errors import ExecutionError
-from workbench.ir import Node, predecessors, stored_tensor
+from workbench.ir import Node, is_op, predecessors, stored_tensor
 
 _MOST_AXES, _LARGEST_TRIED = 8, 1024
 _ADVICE = (
@@ -45,9 +45,11 @@ def check_frozen(subject: Subject) -> Iterator[Finding]:
     for name, size in start.items():
         alike[size] += [] if any(name in tie.dims for tie in ties) else [name]
     for size, names in alike.items():
-        if names and (finding := _only_size(subject, names, size)):
+        if names and (finding := _only_size(subject, names, size) or _spill(subject, names, size)):
             yield finding
-    yield from _fixed_outputs(subject, {name for tie in ties for name in tie.dims})
+    yield from _fixed_outputs(
+        subject, {*subject.fixed, *(name for tie in ties for name in tie.dims)}
+    )
 
 
 def _only_size(subject: Subject, names: list[str], size: int) -> Finding | None:
@@ -62,6 +64,29 @@ def _only_size(subject: Subject, names: list[str], size: int) -> Finding | None:
     return Finding("frozen", nodes[0], f"{cause} {_ADVICE}", feeds[:1], experiment)
 
 
+def _spill(subject: Subject, names: list[str], size: int) -> Finding | None:
+    """A traced `view(-1, 4, 8)` runs at every multiple of 4, and moves the rest to another axis."""
+    start, odd, feed = (subject.feed(dict.fromkeys(names, n)) for n in (size, size + 1, 2 * size))
+    (node,) = _failing_nodes(subject, [odd])
+    if not node or not is_op(node, "Reshape") or _failing_nodes(subject, [feed]) != [None]:
+        return None
+    before, after = (runtime.run(subject.program, each) for each in (start, feed))
+    others = {dim: n for dim, n in subject.sizes_in(feed).items() if dim not in names}
+    for value in subject.program.graph.outputs:
+        shapes = (np.shape(outputs[value.name]) for outputs in (before, after) if value.shape)
+        for dim, was, now in zip(value.shape or (), *shapes, strict=False):
+            if dim in others and now == 2 * was > 0:
+                traced = max(1, size * others[dim] // was)
+                subject.fixed |= dict.fromkeys(names, traced)
+                cause = (
+                    f"{node} takes {' and '.join(names)} to be {traced}. At a multiple of that "
+                    f"it runs, but the output {value.name!r} grows along {dim}."
+                )
+                experiment = functools.partial(_output_shape, subject, value.name, names[0])
+                return Finding("frozen", node, f"{cause} {_ADVICE}", [feed], experiment)
+    return None
+
+
 def _traced_size(subject: Subject, start: dict[str, int]) -> Finding | None:
     """For a model that fails at `start`, the size may be among the failing node's constants."""
     (node,) = _failing_nodes(subject, [subject.feed()])
@@ -73,7 +98,8 @@ def _traced_size(subject: Subject, start: dict[str, int]) -> Finding | None:
     likely = [size for size in dict.fromkeys(sizes) if 0 < size <= _LARGEST_TRIED][:_MOST_AXES]
     for size, name in itertools.product(likely, start):
         if _failing_nodes(subject, [subject.feed({name: size})]) == [None]:
-            return _only_size(subject, [name], size)
+            if finding := _only_size(subject, [name], size) or _spill(subject, [name], size):
+                return finding
     return None
 
 

@@ -68,6 +68,9 @@ def check_padding(subject: Subject) -> Iterator[Finding]:
     ]
     if length < 4 or not data:
         raise Unchecked(f"no input of at least four positions lies along {mask!r}")
+    # A size that is declared as a number, beside a free length, holds no positions.
+    is_free = masks[0].shape and masks[0].shape[1] in {*subject.dims} - {*subject.fixed}
+    widths = {size for v in subject.program.graph.outputs if is_free for size in v.shape or ()}
     # No later position follows the tail, so only a gap tells whether a decoder heeds its mask.
     gaps = [slice(length - length // 4, length), slice(1, 1 + length // 4)]
     for gap in gaps[: 1 if _is_counted(masks[0]) else 2]:
@@ -76,12 +79,15 @@ def check_padding(subject: Subject) -> Iterator[Finding]:
         other = feed | {name: feed[name].copy() for name in data if name != mask}
         for name in set(data) - {mask}:
             other[name][:, gap] = second[name][:, gap]
-        real = functools.partial(_real_part, np.flatnonzero(feed[mask][0]), length)
+        real = functools.partial(_real_part, np.flatnonzero(feed[mask][0]), length, widths)
         outputs = [runtime.run(subject.program, each) for each in (feed, other)]
         parts = {v: real(outputs[0][v.name]) for v in subject.program.graph.outputs}
-        if leaking := _leaking(
-            {v: part for v, part in parts.items() if part is not None}, *outputs
-        ):
+        if not (known := {v: part for v, part in parts.items() if part is not None}):
+            raise Unchecked(
+                f"no output shows where the {length} positions lie, as when an axis is a multiple "
+                "of that; try inputs of another length"
+            )
+        if leaking := _leaking(known, *outputs):
             differs = functools.partial(_differs_where, real)
             node = subject.first_where([feed, other], list(leaking), differs)
             yield _finding("padding", subject.program, node, leaking, [feed, other])
@@ -118,9 +124,9 @@ def _is_counted(mask: Value) -> bool:
     return any(is_op(node, "ReduceSum") for node in (*mask.consumers, *readers))
 
 
-def _real_part(positions: Any, length: int, array: Any) -> tuple[Any, ...] | None:
+def _real_part(positions: Any, length: int, widths: set[Any], array: Any) -> tuple[Any, ...] | None:
     """The index of what is not masked. None where positions are folded into a longer axis."""
-    if not is_numeric(array) or any(size > length and not size % length for size in array.shape):
+    if not is_numeric(array) or any(n > length and not n % length for n in {*array.shape} - widths):
         return None
     return np.ix_(*(positions if size == length else np.arange(size) for size in array.shape))
 
