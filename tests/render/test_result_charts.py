@@ -114,6 +114,15 @@ def test_the_roofline_has_each_kernel_below_the_ceilings_of_its_own_machine():
     assert "Left out: 1 kernel (10%)" in axes.get_title("left")
 
 
+def test_the_list_of_the_slowest_lies_below_every_dot_of_the_roofline():
+    figure = made_up_profile().roofline()
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    (listed,) = (text for text in axes.texts if text.get_text().startswith("Slowest"))
+    dots = axes.transData.transform(axes.collections[0].get_offsets())
+    assert listed.get_window_extent().y1 < dots[:, 1].min()
+
+
 def test_every_chart_of_a_real_profile_can_be_drawn():
     profile = wb.example("transformer").profile(budget=0)
     with warnings.catch_warnings(action="error"):

@@ -15,6 +15,16 @@ panel
 """
 
 
+def test_eight_columns_of_numbers_fit_a_narrow_panel(lab):
+    code = f"""{PANEL}
+panel.layout.width = "360px"
+panel.inspect([("output", "y", np.full((8, 8), -0.469))])
+panel"""
+    numbers = lab.run([code], width=1280, height=720).output(0).locator(".wb-numbers")
+    expect(numbers.locator("button")).to_have_count(64)
+    assert numbers.evaluate("table => table.scrollWidth <= table.clientWidth")
+
+
 def test_the_gallery_the_pickers_and_the_links(lab):
     notebook = lab.run([PANEL], width=1280, height=720)
     view, keyboard = notebook.output(0), notebook.page.keyboard

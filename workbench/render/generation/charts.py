@@ -20,7 +20,7 @@ def generation_chart(generation: Generation) -> Figure:
     steps, work = generation.transcript.steps, phases(generation.transcript)
     ceilings = measure_ceilings(generation.transcript.session.engine.plain())
     numbers, figures = range(len(steps)), generation.headline()
-    with chart(10.5, 3.5, ncols=3, width_ratios=[5, 4, 5]) as (figure, (times, cache, roof)):
+    with chart(8.5, 3.5, ncols=3, width_ratios=[4, 3, 5]) as (figure, (times, cache, roof)):
         colours = [GREY if number else GREEN for number in numbers]
         times.bar(numbers, [step.seconds for step in steps], 0.8, color=colours)
         format_axis(times.yaxis, format_seconds)
@@ -30,7 +30,7 @@ def generation_chart(generation: Generation) -> Figure:
         cache.yaxis.set_major_locator(MultipleLocator(2 ** math.ceil(math.log2(top / 5))))
         format_axis(cache.yaxis, format_bytes)
         size = figures.pop("of cache", None)
-        _caption(times, ", ".join(f"{time} {name}" for name, time in figures.items()))
+        _caption(times, "\n".join(f"{time} {name}" for name, time in figures.items()))
         _caption(cache, f"{size} of cache" if size else "No cache")
         for axes in (times, cache):
             axes.set_xlabel("step")
@@ -38,7 +38,7 @@ def generation_chart(generation: Generation) -> Figure:
         _draw_roof(roof, [phase for phase in work if phase.flops and phase.bytes], ceilings)
         figure.suptitle(plain(generation.title, 100), x=0.005, ha="left", size=10, weight="bold")
         if generation.notes:
-            notes = plain(" ".join(generation.notes), 170)
+            notes = plain(" ".join(generation.notes), 135)
             figure.supxlabel(notes, x=0.005, ha="left", size=8, color=RED)
     return figure
 

@@ -76,8 +76,10 @@ def _draw_roof(axes: Any, dots: Sequence[_Dot], ceilings: Ceilings) -> None:
         caption = f"{plain(dtype)} product: {format_figure(top)} GFLOP/s"
         _caption(axes, caption, (top / bandwidth, top), "center")
     _scatter(axes, dots)
-    floor = min([left * bandwidth, *(dot.y for dot in dots)]) / 4
-    axes.set(xlim=(left, right), ylim=(floor, max([highest, *(dot.y for dot in dots)]) * 4))
+    summit = max([highest, *(dot.y for dot in dots)]) * 4
+    # The lowest quarter of the height stays free of dots, for the list of the slowest.
+    floor = min([left * bandwidth / 4, *(dot.y * (dot.y / summit) ** 0.4 for dot in dots)])
+    axes.set(xlim=(left, right), ylim=(floor, summit))
     axes.set(xlabel="arithmetic intensity (FLOPs per byte)", ylabel="GFLOP/s")
     _caption(axes, f"float32 product: {format_figure(peak)} GFLOP/s", (right, peak), "right")
     middle = (left * ceilings.ridge) ** 0.5

@@ -113,7 +113,7 @@ function cellSheet(canvas, [height, width], outlines, onclick, tip) {
 }
 
 /**
- * The plane written out. A single row wraps, and a wide table scrolls, so no number covers another.
+ * The plane written out. A single row wraps. A wide table shrinks a little, and then scrolls.
  * @param {TensorState} card
  * @param {CellHandler} pick
  */
@@ -136,7 +136,11 @@ function numberTable({ numbers = [], marked, map, labels }, pick) {
       );
     }),
   );
-  const style = `grid-template-columns: repeat(${width}, max-content)`;
+  const lengths = numbers[0].map((_, column) =>
+    Math.max(...numbers.map((texts) => texts[column].length)),
+  );
+  const letters = lengths.reduce((sum, length) => sum + length, 0);
+  const style = isRow ? "--columns: 1; --letters: 1" : `--columns: ${width}; --letters: ${letters}`;
   return h("div", { class: isRow ? "wb-numbers wb-wrapped" : "wb-numbers", style }, cells);
 }
 
