@@ -52,7 +52,7 @@ def test_elsewhere_the_lessons_are_copied_to_the_home_folder(tmp_path, monkeypat
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
     assert prepare_folder(None) == tmp_path / "workbench-notebooks"
-    assert len(list(tmp_path.glob("workbench-notebooks/*.ipynb"))) == 8
+    assert len(list(tmp_path.glob("workbench-notebooks/*.ipynb"))) == 11
 
 
 def test_a_new_release_renews_untouched_lessons_and_never_an_edited_one(tmp_path):
@@ -80,16 +80,22 @@ def test_a_model_gets_one_notebook_in_which_its_path_stays_text(tmp_path, name):
     assert starter_notebook(str(tmp_path / "other" / name), tmp_path) != notebook
 
 
-def test_the_tour_in_jupyterlab(lab):
-    notebook = lab.run(CHECKOUT / "notebooks" / TOUR)
-    explorer, debugger = notebook.output(1), notebook.output(4)
+def test_the_tour_in_jupyterlab_does_what_its_text_invites(lab):
+    notebook = lab.run(CHECKOUT / "notebooks" / TOUR, width=1280, height=720)
+    view = notebook.output(0)
 
-    explorer.locator("svg text", has_text="Gemm").first.click(force=True)
-    expect(explorer).to_contain_text("classifier.weight")
-    expect(explorer).to_contain_text("transB")
+    view.locator("[data-role=output] .wb-numbers button").first.click()
+    expect(view.locator(".wb-sum")).to_contain_text("×")
+    for tab, words in (("Time", "/conv2"), ("Error", "Local"), ("Details", "conv1.weight")):
+        view.get_by_role("tab", name=tab).click()
+        expect(view.locator(".wb-side")).to_contain_text(words, use_inner_text=True)
 
-    debugger.get_by_role("button", name="Step (").click()
-    notebook.wait_until("dbg.position == 1")
-    expect(debugger).to_contain_text("/conv1/Relu")
-    expect(notebook.output(5).locator("img, svg").first).to_be_visible()
+    view.get_by_role("tab", name="Values").click()
+    view.get_by_role("button", name="Back (").click()
+    notebook.wait_until("dbg.position == 7")
+
+    solution = notebook.page.locator(".jp-RenderedMarkdown details")
+    expect(solution.locator("pre")).to_be_hidden()
+    solution.get_by_text("Solution").click()
+    expect(solution.locator("pre")).to_be_visible()
     assert notebook.errors == []
