@@ -97,9 +97,10 @@ def _traced_size(subject: Subject, start: dict[str, int]) -> Finding | None:
             sizes += tensor.numpy().ravel().tolist() if is_shape else tensor.shape
     likely = [size for size in dict.fromkeys(sizes) if 0 < size <= _LARGEST_TRIED][:_MOST_AXES]
     for size, name in itertools.product(likely, start):
-        if _failing_nodes(subject, [subject.feed({name: size})]) == [None]:
-            if finding := _only_size(subject, [name], size) or _spill(subject, [name], size):
-                return finding
+        if _failing_nodes(subject, [subject.feed({name: size})]) != [None]:
+            continue
+        if finding := _only_size(subject, [name], size) or _spill(subject, [name], size):
+            return finding
     return None
 
 

@@ -8,6 +8,13 @@ def _(model, x):
     assert [f"{share:.0%}" for share in shares] == ["93%", "4%"]
 
 
+@claim("The selected Softmax has under a sixth of the FLOPs of the MatMul that feeds it")
+def _(model, x, view):
+    total = model.analyze(x).total
+    assert view.selected == "/encoder/layer.0/attention/Softmax"
+    assert 6 < total("/encoder/layer.0/attention/MatMul").flops / total(view.selected).flops < 7
+
+
 @claim("Softmax does less than one FLOP for each byte")
 def _(model, x):
     assert model.analyze(x).table(by="op").intensity["Softmax"] < 1

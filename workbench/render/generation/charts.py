@@ -20,7 +20,7 @@ def generation_chart(generation: Generation) -> Figure:
     steps, work = generation.transcript.steps, phases(generation.transcript)
     ceilings = measure_ceilings(generation.transcript.session.engine.plain())
     numbers, figures = range(len(steps)), generation.headline()
-    with chart(8.5, 3.5, ncols=3, width_ratios=[4, 3, 5]) as (figure, (times, cache, roof)):
+    with chart(8.5, 3.5, ncols=3, width_ratios=[4, 3, 6]) as (figure, (times, cache, roof)):
         colours = [GREY if number else GREEN for number in numbers]
         times.bar(numbers, [step.seconds for step in steps], 0.8, color=colours)
         format_axis(times.yaxis, format_seconds)
@@ -63,7 +63,8 @@ def _draw_roof(axes: Any, work: Sequence[Phase], ceilings: Ceilings) -> None:
         format_axis(axis, format_figure)
     _caption(axes, "The line is this machine's limit" + " (noisy)" * ceilings.noisy)
     if work:
-        axes.legend(loc="lower right", frameon=True, facecolor=PAPER, edgecolor=RULE)
+        style = {"facecolor": PAPER, "edgecolor": RULE, "fontsize": 8, "handletextpad": 0.1}
+        axes.legend(loc="lower right", frameon=True, **style)
 
 
 def _caption(axes: Any, text: str) -> None:
