@@ -102,3 +102,12 @@ def test_effects_rank_the_list_and_paint_the_graph():
     ]
     assert view.selected == "loud"
     assert view._selection["answers"]["Error"][0] == "effect 1.98%"
+
+
+def test_no_box_is_red_when_the_models_agree():
+    model, red = wb.example("digits"), "#e2362c"
+    half, x = model.to_float16(), model.sample_inputs()
+    lenient, strict = (wb.compare(model, half, x, rtol=rtol, atol=rtol) for rtol in (1, 1e-7))
+    assert (lenient.agrees, strict.agrees) == (True, False)
+    assert red not in lenient.show().to_svg()
+    assert red in strict.show().to_svg()

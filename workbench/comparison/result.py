@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -153,7 +154,8 @@ class Comparison(Result, Linked):
             raise unknown_name("kind of error", error, kinds)
         if error == EFFECT.name and not self._ranking.has_effects:
             raise InputError("The effects were not measured. Compare with effects=True.")
-        return super().overlay(error and kinds[error].name)
+        overlay = super().overlay(error and kinds[error].name)
+        return dataclasses.replace(overlay, is_harmless=self.agrees)
 
     def plot(self) -> hooks.Figure:
         """The local and the total error of each value, in the order of the run."""

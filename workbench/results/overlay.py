@@ -27,6 +27,7 @@ class Overlay:
     better than by adding up the nodes inside. `in_call(calls, node)` gives the figure of a
     function's node in one of its calls, or None if only the sum over them is known.
     `estimates` are the nodes whose figure is only their part of one that was measured for several.
+    With `is_harmless`, even the largest figure is no fault, and so nothing is painted red.
     """
 
     title: str
@@ -38,6 +39,7 @@ class Overlay:
     wholes: Mapping[Any, Any] = dataclasses.field(default_factory=dict)
     in_call: Callable[[tuple[Node, ...], Node], Amount | None] | None = None
     estimates: frozenset[Any] = frozenset()
+    is_harmless: bool = False
 
     def combined(self, parts: Iterable[Any]) -> Amount:
         return roll_up(parts, sum if self.fold == "sum" else worst)

@@ -30,7 +30,7 @@ COSTS: dict[str, tuple[str, tuple[str, ...], Callable[[float], str]]] = {
     "parameters": ("Parameters", ("parameters",), format_count),
     "memory": ("Memory", ("weight_bytes", "bytes_written"), format_bytes),
 }
-_COLD, _HOT = (208, 178, 104), (226, 54, 44)
+_COLD, _HOT, _CALM = (208, 178, 104), (226, 54, 44), (86, 160, 211)
 _ZERO = Amount(0)
 _LEAST_STRIP = 0.02  # A shorter one looks like a speck of dirt.
 
@@ -120,7 +120,7 @@ class HeatPaint:
         self._low = min(positive) if self._is_log else min([0, *shown])
         self._high = max(shown, default=0)
         title = overlay.title + (", log scale" if self._is_log else "")
-        scale = [_heat(step / 7) for step in range(8)]
+        scale = [self._heat(step / 7) for step in range(8)]
         doubts = [amounts[box] for box in diagram.boxes if self.is_hatched(box)]
         high = next((each for each in doubts if each.known == self._high), Amount(self._high))
         ends = overlay.format(self._low), high.text(overlay.format)
@@ -131,7 +131,7 @@ class HeatPaint:
 
     def tint(self, part: Part) -> Tint:
         share = self._share(part)
-        return BLANK if share is None else _heat(share)
+        return BLANK if share is None else self._heat(share)
 
     def badge(self, part: Part) -> str | None:
         amount = self._amounts.get(part, _ZERO)
@@ -143,7 +143,14 @@ class HeatPaint:
 
     def strip(self, part: Part) -> list[tuple[str, float]]:
         share = None if self.is_hatched(part) else self._share(part)  # A bound has no length.
-        return [(_heat(share).color, share)] if share and share > _LEAST_STRIP else []
+        return [(self._heat(share).color, share)] if share and share > _LEAST_STRIP else []
+
+    def _heat(self, share: float) -> Tint:
+        hot = _CALM if self._overlay.is_harmless else _HOT
+        channels = (
+            round(cold + (end - cold) * share) for cold, end in zip(_COLD, hot, strict=True)
+        )
+        return Tint("#" + bytes(channels).hex(), round(0.1 + 0.42 * share, 3))
 
     def _share(self, part: Part) -> float | None:
         amount, low, high = self._totals.get(part), self._low, self._high
@@ -244,11 +251,6 @@ def _meaning(amount: Amount) -> str:
     if amount.known is None:
         return "unknown"
     return "a lower bound" if amount.doubt is Doubt.LOWER_BOUND else "rough"
-
-
-def _heat(share: float) -> Tint:
-    channels = (round(cold + (hot - cold) * share) for cold, hot in zip(_COLD, _HOT, strict=True))
-    return Tint("#" + bytes(channels).hex(), round(0.1 + 0.42 * share, 3))
 
 
 def _number(name: object, amount: Any) -> float:
