@@ -1,10 +1,13 @@
 """Every lesson, executed once in an empty folder, with its solution and its claims."""
 
 import re
+import sys
+from importlib.util import find_spec
 
 import pytest
 from nbconvert import HTMLExporter
 
+import workbench as wb
 from tests.lessons.claim import claims_of
 from tests.lessons.sitting import ANSWER, LESSONS, ROOT, SOLUTION, prose, read, sit
 
@@ -70,8 +73,17 @@ def test_lesson_starts_with_a_question_and_ends_with_an_exercise(lesson):
 def test_lesson_says_what_it_needs_and_links_to_lessons_that_exist(lesson):
     texts, code = list(map(prose, read(lesson).cells)), "\n".join(code_of(lesson))
     assert ("hf://" in code) == (lesson == OWN_MODEL)
-    assert ('"onnxruntime"' in code) == ("pip install onnxruntime" in texts[0])
+    assert ('"onnxruntime"' in code) == ("needs ONNX Runtime" in texts[0])
     assert set(re.findall(r"\(([\w-]+)\.ipynb\)", " ".join(texts))) <= set(LESSONS)
+
+
+@pytest.mark.parametrize("lesson", ["06-profiling", OWN_MODEL])
+def test_without_onnx_runtime_a_lesson_says_so_and_goes_on(lesson, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    (cell,) = (source for source in code_of(lesson) if '"onnxruntime"' in source)
+    model = wb.example("digits")
+    exec(cell, {"find_spec": find_spec, "model": model, "x": model.sample_inputs()})
+    assert capsys.readouterr().out.startswith("ONNX Runtime is not installed")
 
 
 def test_only_the_first_cell_knows_which_model_is_your_own(minilm):
