@@ -29,4 +29,5 @@ def test_a_click_on_a_token_puts_the_debugger_at_its_step(lab):
     output = view.locator("[data-role=output]")
     expect(output.locator(".wb-row-labels span")).to_have_text([f"head {n}" for n in range(4)])
     expect(output.locator(".wb-column-labels span")).to_have_count(52 // 2)
+    expect(output.locator(".wb-column-labels")).to_have_css("text-orientation", "upright")
     assert notebook.errors == []

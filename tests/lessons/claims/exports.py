@@ -35,7 +35,7 @@ def _(diff, original, example, recorded):
     assert 0 < np.mean(recorded["mixed"] > 6) < 0.05
 
 
-@claim("until 2 of the 77 nodes are left: just the pair that it takes", "writes them to a folder")
+@claim("until 2 of the 77 nodes are left: just the pair that goes wrong", "writes them to a folder")
 def _(wb, small, fails):
     assert len(wb.example("transformer").graph.nodes) == 77
     assert [node.op_type for node in small.model.graph.nodes] == ["MatMul", "Div"]

@@ -225,7 +225,8 @@ function labelStrip(texts, side) {
       step > 1 && `grid-row: span ${Math.min(step, texts.length - at)}; align-self: start`;
     return at % step ? [] : [h("span", { title: text, style }, text)];
   });
-  return h("div", { class: `wb-${side}-labels` }, spans);
+  const areLetters = texts.every((text) => text.length === 1);
+  return h("div", { class: `wb-${side}-labels${areLetters ? " wb-letters" : ""}` }, spans);
 }
 
 /** @param {{size: number[], levels: string}} image */
