@@ -41,6 +41,16 @@ def prose(cell):
     return " ".join(cell.source.split()) if cell.cell_type == "markdown" else ""
 
 
+def results_of(cell):
+    """Its outputs but for progress bars and notes on compiling, which come and go with timing."""
+    pictured = {"text/html", "image/svg+xml", "image/png"}
+    return [
+        output
+        for output in cell.get("outputs", [])
+        if output.output_type != "display_data" or pictured & set(output.data)
+    ]
+
+
 def sit(lesson, folder):
     notebook, failures = read(lesson), {}
     cells = notebook.cells
@@ -70,7 +80,7 @@ def sit(lesson, folder):
 def _shown(cell):
     """What the student reads: the HTML of an output where it has some, and else its text."""
     texts = []
-    for output in cell.outputs:
+    for output in results_of(cell):
         forms = output.get("data", {})
         if markup := forms.get("image/svg+xml") or forms.get("text/html"):
             words = html.unescape(

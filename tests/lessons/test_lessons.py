@@ -9,7 +9,7 @@ from nbconvert import HTMLExporter
 
 import workbench as wb
 from tests.lessons.claim import claims_of
-from tests.lessons.sitting import ANSWER, LESSONS, ROOT, SOLUTION, prose, read, sit
+from tests.lessons.sitting import ANSWER, LESSONS, ROOT, SOLUTION, prose, read, results_of, sit
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 OWN_MODEL = "08-your-own-model"
@@ -107,7 +107,7 @@ def test_each_claim_quotes_one_cell_and_each_figure_is_in_a_claim(lesson):
 @pytest.mark.parametrize("lesson", [pytest.param(name, marks=marks_of(name)) for name in LESSONS])
 def test_lesson_runs_without_a_warning_fits_a_small_screen_and_exports_with_pictures(sitting):
     for cell in sitting.notebook.cells:
-        outputs = cell.get("outputs", [])
+        outputs = results_of(cell)
         assert [output.text for output in outputs if output.get("name") == "stderr"] == []
         lines = "".join(output.get("text", "") for output in outputs).splitlines()
         assert len(lines) <= MOST_LINES, cell.source

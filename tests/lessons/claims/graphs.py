@@ -1,6 +1,7 @@
 import sys
 
 from tests.lessons.claim import claim
+from tests.lessons.sitting import prose, read
 
 
 def calls_made_by(function, *arguments):
@@ -14,8 +15,8 @@ def calls_made_by(function, *arguments):
 
 
 @claim("One value feeds 200,000 nodes")
-def _(below):
-    assert "neuron" in below
+def _():
+    assert any("hubs of up to 200,000 uses" in prose(cell) for cell in read("02-graphs").cells)
 
 
 @claim("It subtracts the second number of each row from the first")
