@@ -67,6 +67,7 @@ PRODUCT_CASES = [
     case("MatMul", normal((601, 300)), normal((263, 300), 1).T[:, :19], name="by columns"),
     case("MatMul", normal((3, 131)), normal((131, 2501), 1), name="few rows"),
     case("MatMul", normal((2, 1, 1, 701)), normal((2, 701, 403), 1), name="one row each"),
+    case("MatMul", token, normal((577, 61), 1), name="of a token"),
     case("MatMul", normal((1001, 300)), normal((300, 1), 1), name="one column"),
     case("MatMul", whole[:5], whole[5:].T.copy(), name="deep"),
     case("Gemm", whole[:2, :65_536], whole[3:, :65_536], transB=1, name="deep"),

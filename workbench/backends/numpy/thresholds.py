@@ -77,6 +77,8 @@ def conversion_is_large(x: Array, dtype: Any) -> bool:
 def _product_is_large(a: Array, b: Array, *others: Array) -> bool:
     if a.ndim < 2 or b.ndim < 2 or a.size == 0 or b.size == 0:
         return False
+    if b.size >= MANY_ELEMENTS and is_wide_token(a):
+        return True
     macs = max(a.size * b.shape[-1], b.size * a.shape[-2])
     each = macs if b.ndim == 2 else a.shape[-2] * a.shape[-1] * b.shape[-1]
     return bool(macs >= MANY_MACS or each > _THREADED_MACS)
