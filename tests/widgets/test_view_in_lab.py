@@ -1,10 +1,13 @@
 """The one view in real JupyterLab, in a window of 1280×720."""
 
+import inspect
+
 import nbformat
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import box_in
+from tests.support.pictures import chain
 
 pytestmark = pytest.mark.browser
 
@@ -25,7 +28,7 @@ SMALLEST_TEXT = """canvas => Math.min(...[...canvas.querySelectorAll("text, tspa
     .filter(text => text.textContent && !text.children.length && text.getBoundingClientRect().width)
     .map(text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().d))"""
 CROWDED = [
-    "from tests.support.pictures import chain\nchain(60).show(color='flops')",
+    f"{inspect.getsource(chain)}\nchain(60).show(color='flops')",  # The kernel lacks `tests`.
     "chain(40).debug([1.0] * 4).show(color='flops', height=340)",  # Python expects more room.
     "model.show(color='flops', open='all', dims={'batch': 123456})",
 ]
