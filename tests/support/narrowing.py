@@ -65,9 +65,8 @@ def static(model, feeds, form="QDQ", activations="QUInt8", **options):
             return next(pending, None)
 
     options |= {"quant_format": q.QuantFormat[form], "activation_type": q.QuantType[activations]}
-    return _through_files(
-        model, lambda *paths: q.quantize_static(*paths, Reader(), reduce_range=True, **options)
-    )
+    options.setdefault("reduce_range", True)
+    return _through_files(model, lambda *paths: q.quantize_static(*paths, Reader(), **options))
 
 
 def dynamic(model, **options):

@@ -43,6 +43,7 @@ def quantized(model, folder, form="QDQ"):
     if form == "dynamic":
         quantization.quantize_dynamic(*paths, weight_type=unsigned)
     else:
-        form = quantization.QuantFormat[form]
-        quantization.quantize_static(*paths, Reader(), quant_format=form, activation_type=unsigned)
+        options = {"quant_format": quantization.QuantFormat[form], "activation_type": unsigned}
+        # With weights of 7 bits, ONNX Runtime's products saturate on no processor.
+        quantization.quantize_static(*paths, Reader(), reduce_range=True, **options)
     return wb.load(paths[1])

@@ -11,6 +11,7 @@ from workbench.comparison.minimizing.optimizer import OptimizerFault
 from workbench.comparison.randomness import unshared_draws
 from workbench.comparison.ranking import Ranking
 from workbench.comparison.rows import CAUSE, ValueRow
+from workbench.comparison.saturation import notes_on_saturation
 from workbench.comparison.tally import Tally
 from workbench.comparison.trial import Trial
 from workbench.errors import listing
@@ -184,6 +185,8 @@ def write_notes(trial: Trial, tally: Tally, ranking: Ranking, interrupted: bool)
     if any(row.record.total and row.record.total.shared_nans for row in rows):
         yield "Both sides give NaNs in the same places. model.find_nan(inputs) looks for the cause."
     yield from _notes_on_chance(trial)
+    if tally.first is not None:
+        yield from notes_on_saturation(trial, trial.engines)
     if tally.stand_ins:
         yield (
             f"ONNX Runtime cannot run some {listing(sorted(tally.stand_ins))} nodes alone, "

@@ -8,6 +8,7 @@ from workbench.comparison.mending.causes import Cause
 from workbench.comparison.mending.judge import Judge
 from workbench.comparison.mending.pieces import Piece
 from workbench.comparison.mending.search import Search
+from workbench.comparison.saturation import notes_on_saturation
 from workbench.ir import Node, is_float, is_op
 from workbench.ir.dtypes import dtype_name
 from workbench.runtime import Engine
@@ -122,6 +123,7 @@ def write_notes(outcome: Outcome) -> Iterator[str]:
     if search.best.choice and len(judge.feeds) < _FEW_FEEDS:
         feeds = counted(len(judge.feeds), "feed")
         yield f"The choice rests on {feeds}, so the error may be much larger on others."
+    yield from notes_on_saturation(judge.trial, (judge.engine, judge.engine))
     yield from _notes_on_names(outcome)
     yield from _notes_on_times(outcome)
 
