@@ -194,7 +194,8 @@ def _multiply_thin(jobs: Pointer, task: int, scratch: Pointer) -> None:
     job = jobs[0]
     matrix, across = divmod(task, job.column_parts)
     left, columns = even_part(across, job.column_parts, job.columns, LANES)
-    y = Strided(job.y + (matrix * job.rows * job.columns + left), job.columns)
+    # Sums in the result itself would share cache lines with the next thread's.
+    y = Strided(scratch, ceil_divide(columns, LANES) * LANES)
     a = Strided(job.a + job.a_starts[matrix], job.a_row_step)
     b = job.b + (job.b_starts[matrix] + left * job.b_column_step)
     _fill_with_bias(y, job, left, job.rows, columns)  # It is zero when there is none.
@@ -203,6 +204,10 @@ def _multiply_thin(jobs: Pointer, task: int, scratch: Pointer) -> None:
         _add_scaled_rows(y, a, Strided(b, job.b_row_step), shape)
     else:
         _add_dot_products(y, a, Strided(b, job.b_column_step), shape)
+    for row in range(job.rows):
+        result = job.y + ((matrix * job.rows + row) * job.columns + left)
+        for i in range(0, columns, LANES):
+            store(result + i, load(y.start + (row * y.row_step + i), ALL), first_lanes(columns - i))
     finish_tile(jobs, (matrix * job.rows, job.rows), (left, columns), scratch)
 
 
@@ -211,16 +216,26 @@ def _add_scaled_rows(y: Strided, a: Strided, b: Strided, shape: tuple[int, int, 
     """Several rows of `b` at once keep more reads in flight."""
     rows, depth, columns = shape
     for start in range(0, depth, _STREAMS):
+        count, terms = min(_STREAMS, depth - start), b.start + start * b.row_step
+        whole = columns - columns % LANES if count == _STREAMS else 0
         for row in range(rows):
-            sums, factors = y.start + row * y.row_step, a.start + row * a.row_step
-            for column in range(0, columns, LANES):
-                lanes, part = first_lanes(columns - column), repeat(0)
-                for k in range(start, min(depth, start + _STREAMS)):
-                    source = b.start + (k * b.row_step + column)
-                    prefetch(address_of(source + _STREAMS * b.row_step))
-                    terms = load(source, lanes)
-                    part = multiply_add(load_one(factors + k), terms, part)
-                store(sums + column, load(sums + column, lanes) + part, lanes)
+            sums, factors = y.start + row * y.row_step, a.start + (row * a.row_step + start)
+            # Constants let the compiler drop the inner loop and its masks in the usual case.
+            for i in range(0, whole, LANES):
+                _add_terms(sums + i, factors, Strided(terms + i, b.row_step), _STREAMS, ALL)
+            for i in range(whole, columns, LANES):
+                lanes = first_lanes(columns - i)
+                _add_terms(sums + i, factors, Strided(terms + i, b.row_step), count, lanes)
+
+
+@inline
+def _add_terms(sums: Pointer, factors: Pointer, terms: Strided, count: int, lanes: int) -> None:
+    part = repeat(0)
+    for k in range(count):
+        source = terms.start + k * terms.row_step
+        prefetch(address_of(source + _STREAMS * terms.row_step))
+        part = multiply_add(load_one(factors + k), load(source, lanes), part)
+    store(sums, load(sums, lanes) + part, lanes)
 
 
 @inline
