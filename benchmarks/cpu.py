@@ -1,11 +1,11 @@
 """The executor's speed and memory on the CPU, each beside its target.
 
-Usage: python benchmarks/cpu.py MODELS_FOLDER [models] [decoding] [variants] [overhead] [memory]
-                                                [start] [suites]
+Usage: python benchmarks/cpu.py MODELS_FOLDER [models] [decoding] [quantized] [variants]
+                                                [overhead] [memory] [start] [suites]
 
 ONNX Runtime gets as many threads as BLAS has, which OMP_NUM_THREADS sets. A range in brackets goes
 from our lower quartile over the peer's upper one to the reverse. `decoding` needs NAME/model.onnx
-for each of DECODERS.
+for each of DECODERS, and `quantized` for each of QUANTIZED, with the feeds that mend.py uses.
 """
 
 import functools
@@ -32,6 +32,7 @@ from workbench.timing import Task, kernel_task, measure
 
 FLOAT_MODELS = [name for name in NAMES if name != "minilm_int8"]
 DECODERS = {"smollm2": 1.3, "smollm2_fused": 1.2, "smollm2_int4": 2}
+QUANTIZED = "resnet50_qdq", "resnet50_qop", "distilbert_qdq", "distilbert_qop"
 PROMPT, ROUNDS, STEPS = 64, 8, 16
 HEAVY_MODULES = ("numba", "sympy", "pandas", "matplotlib", "cupy", "ipywidgets", "anywidget")
 CHAIN = 10_000
@@ -119,14 +120,22 @@ def step_seconds(model: wb.Model, run: Callable[..., Any], feed: dict[str, Any])
         feed = {name: step[name] for name in feed}
 
 
+def quantized(folder: Path) -> None:
+    for name in QUANTIZED:
+        path = folder / name / "model.onnx"
+        inputs = dict(np.load(min((folder / f"{name.partition('_')[0]}_feeds").glob("*.npz"))))
+        calls = our_call(wb.load(path), inputs), functools.partial(onnxruntime_run(path), inputs)
+        compare(f"{name} / ONNX Runtime", None, *calls, budget=3)
+
+
 def variants(folder: Path) -> None:
     for name in FLOAT_MODELS:
         model = wb.load(folder / f"{name}.onnx")
         calls = [our_call(model, standard_inputs(name, batch)) for batch in (10, 1)]
         compare(f"{name} at batch 10 / batch 1", 11, *calls)
     minilm, inputs = wb.load(folder / "minilm.onnx"), standard_inputs("minilm")
-    quantized = wb.load(folder / "minilm_int8.onnx")
-    for name, model, limit in (("int8", quantized, 1.5), ("float16", minilm.to_float16(), 3)):
+    int8 = wb.load(folder / "minilm_int8.onnx")
+    for name, model, limit in (("int8", int8, 1.5), ("float16", minilm.to_float16(), 3)):
         compare(
             f"minilm in {name} / minilm", limit, our_call(model, inputs), our_call(minilm, inputs)
         )
@@ -205,7 +214,8 @@ def suites(folder: Path) -> None:
 
 
 PARTS = {
-    part.__name__: part for part in (models, decoding, variants, overhead, memory, start, suites)
+    part.__name__: part
+    for part in (models, decoding, quantized, variants, overhead, memory, start, suites)
 }
 
 if __name__ == "__main__":
