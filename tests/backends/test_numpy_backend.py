@@ -15,6 +15,7 @@ import workbench as wb
 from tests.support.cpu import LAYER, normal, outputs_on, run_python
 from tests.support.oracle import assert_matches_ort, one_node, run_node
 from workbench.backends import get_backend
+from workbench.backends.numpy.loops.processor import MULTIPLIES_FAST
 from workbench.ops import registry
 from workbench.support import usable_cores
 
@@ -24,7 +25,9 @@ def block():
     """A layer of a transformer, roughly, with a batch of any size."""
     graph = wb.Graph()
     x = graph.add_input("x", "float32", ("rows", 300))
-    weight = graph.add_initializer("w", normal((300, 300), 1) / 16)
+    # Where products are BLAS's, its threads may change the order of a sum, so that must be exact.
+    matrix = normal((300, 300), 1) / 16 if MULTIPLIES_FAST else np.eye(300, k=1, dtype=np.float32)
+    weight = graph.add_initializer("w", matrix)
     y = graph.add_node("MatMul", [x, weight]).outputs[0]
     y = graph.add_node("Add", [graph.add_node("Erf", [y]).outputs[0], x]).outputs[0]
     graph.add_output(graph.add_node("Softmax", [y]).outputs[0])
