@@ -30,9 +30,9 @@ def test_a_wrong_integer_node_is_told_from_the_rounding_of_what_it_reads():
 
 
 @pytest.fixture(scope="module")
-def residual(tmp_path_factory):
-    model, folder = residual_network(), tmp_path_factory.mktemp("quantized")
-    return model, {form: quantized(model, folder, form) for form in FORMS}
+def residual():
+    model = residual_network()
+    return model, {form: quantized(model, form) for form in FORMS}
 
 
 def test_both_forms_of_one_network_rank_alike(residual):

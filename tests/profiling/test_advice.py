@@ -49,8 +49,8 @@ def test_an_operator_that_runs_as_float_between_conversions_is_named():
     assert line.endswith("at most 3 ms (60%).")
 
 
-def test_a_convinteger_is_set_against_its_float_form(tmp_path):
-    model = quantized(residual_network(), tmp_path, "dynamic")
+def test_a_convinteger_is_set_against_its_float_form():
+    model = quantized(residual_network(), "dynamic")
     (line,) = [line for line in advice_on(model, float_seconds=0.25e-3) if "ConvInteger" in line]
     assert line.startswith("3 ConvIntegers ran slower")
     assert "about 2.25 ms" in line

@@ -6,11 +6,10 @@ from tests.support.residual import quantized, residual_network
 @pytest.mark.parametrize(
     ("form", "twin"), [("dynamic", "ConvInteger"), ("QOperator", "QLinearConv")]
 )
-def test_a_quantized_operator_is_compared_with_its_float_form(form, twin, tmp_path):
+def test_a_quantized_operator_is_compared_with_its_float_form(form, twin):
     model = residual_network()
     plain, small = (
-        each.profile(backend="onnxruntime", budget=0)
-        for each in (model, quantized(model, tmp_path, form))
+        each.profile(backend="onnxruntime", budget=0) for each in (model, quantized(model, form))
     )
     integer_time = small.table("op").loc[twin, "seconds"]
     by_op = plain.compare(small).table("op")

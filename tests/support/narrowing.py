@@ -57,7 +57,7 @@ def _through_files(model, tool):
 
 
 def static(model, feeds, form="QDQ", activations="QUInt8", **options):
-    """Weights have 7 bits, with which no processor's int8 products saturate."""
+    """By default weights have 7 bits, with which no processor's int8 products saturate."""
     pending = iter(feeds)
 
     class Reader(q.CalibrationDataReader):
@@ -70,9 +70,8 @@ def static(model, feeds, form="QDQ", activations="QUInt8", **options):
 
 
 def dynamic(model, **options):
-    return _through_files(
-        model, lambda *paths: q.quantize_dynamic(*paths, reduce_range=True, **options)
-    )
+    options.setdefault("reduce_range", True)
+    return _through_files(model, lambda *paths: q.quantize_dynamic(*paths, **options))
 
 
 def four_bit(model, form="QOperator", **options):

@@ -1,9 +1,10 @@
-"""A small convolutional network, and ONNX Runtime's quantizers."""
+"""A small convolutional network, and its quantized forms."""
 
 import numpy as np
-from onnxruntime import quantization
+from onnxruntime.quantization import QuantType
 
 import workbench as wb
+from tests.support.narrowing import dynamic, static
 
 
 def residual_network():
@@ -28,22 +29,8 @@ def residual_network():
     return wb.Model(graph)
 
 
-def quantized(model, folder, form="QDQ"):
+def quantized(model, form="QDQ"):
     """`form` is "QDQ", "QOperator" or "dynamic"."""
-    paths = folder / "float.onnx", folder / f"{form}.onnx"
-    model.save(paths[0])
-
-    class Reader(quantization.CalibrationDataReader):
-        feeds = iter([model.sample_inputs()])
-
-        def get_next(self):
-            return next(self.feeds, None)
-
-    unsigned = quantization.QuantType.QUInt8
     if form == "dynamic":
-        quantization.quantize_dynamic(*paths, weight_type=unsigned)
-    else:
-        options = {"quant_format": quantization.QuantFormat[form], "activation_type": unsigned}
-        # With weights of 7 bits, ONNX Runtime's products saturate on no processor.
-        quantization.quantize_static(*paths, Reader(), reduce_range=True, **options)
-    return wb.load(paths[1])
+        return dynamic(model, weight_type=QuantType.QUInt8, reduce_range=False)
+    return static(model, [model.sample_inputs()], form)

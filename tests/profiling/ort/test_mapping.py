@@ -47,8 +47,8 @@ def test_a_fused_kernel_moves_only_its_inputs_and_outputs():
     assert fused.flops == 2 * filters * 8 * 8 + image
 
 
-def test_quantized_kernels_claim_the_conversions_around_them(tmp_path):
-    profile = profile_of(quantized(residual_network(), tmp_path))
+def test_quantized_kernels_claim_the_conversions_around_them():
+    profile = profile_of(quantized(residual_network()))
     table = profile.table()
     convolutions = table.loc[["stem", "first", "second"]]
     assert convolutions["kernel"].nunique() == 3
