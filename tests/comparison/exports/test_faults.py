@@ -6,6 +6,7 @@ import pytest
 
 import workbench as wb
 from tests.comparison.exports.modules import Bert, Decoder, ResNet, export, make, torch
+from tests.support.narrowing import dynamic
 
 EXPORTERS = pytest.mark.parametrize("dynamo", [False, True], ids=["traced", "dynamo"])
 
@@ -118,3 +119,37 @@ def test_the_source_line_is_that_of_forward():
     verdict = wb.compare(module, clean(ResNet, False), module.inputs()).verdict
     assert f"(Limiter, modules.py:{line})" in verdict
     assert f"modules.py:{line + 1}" in verdict
+
+
+class Diluted(torch.nn.Module):
+    """Its branch is small beside the residual, as in a transformer with LayerScale."""
+
+    def __init__(self):
+        super().__init__()
+        linear = torch.nn.Linear
+        self.branch = torch.nn.Sequential(linear(16, 32), torch.nn.LeakyReLU(0.1), linear(32, 16))
+        self.head = linear(16, 16)
+
+    def forward(self, x):
+        return self.head(x + 0.3 * self.branch(x))
+
+    @staticmethod
+    def inputs(length=8):
+        return (torch.randn(2, length, 16),)
+
+
+@EXPORTERS
+def test_a_small_fault_that_a_residual_dilutes_is_named(dynamo):
+    module = make(Diluted)
+    module.branch[1].negative_slope = 0.101
+    diff = wb.compare(module, clean(Diluted, dynamo), module.inputs())
+    assert (diff.module, diff.first_divergence.op_type) == ("branch.1", "LeakyRelu")
+    assert "3 of 3 modules with weights were aligned." in diff.notes
+
+
+@EXPORTERS
+def test_a_quantized_convolution_is_compared_after_its_integers_are_scaled(dynamo):
+    module = make(ResNet)
+    diff = wb.compare(module, dynamic(clean(ResNet, dynamo)), module.inputs())
+    assert not diff.agrees
+    assert diff.table().local_error.max() < 0.1  # Weights of 7 bits cost a few percent.

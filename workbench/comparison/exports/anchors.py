@@ -131,22 +131,25 @@ class Anchors:
         }
         for norm in self._recording.calls:
             maker = makers.get(norm.inputs[0]) if norm.is_batch_norm and norm.inputs else None
-            if (
-                maker in self.uses
-                and norm not in self.uses
-                and (value := self._result_of_weight(maker))
-                and self.values.get(norm.outputs[0], value) is value
-            ):
-                self.folded[maker] = norm
+            if maker is None or norm in self.uses:
+                continue
+            # Quantized weights have no use here, so then only the convolution's path tells.
+            by_path = None if norm in self.layers else self.values.get(norm.inputs[0])
+            value = self._result_of_weight(maker) if maker in self.uses else by_path
+            if value and self.values.get(norm.outputs[0], value) is value:
+                if maker in self.uses:
+                    self.folded[maker] = norm
                 self.values.pop(norm.inputs[0], None)
                 self.values[norm.outputs[0]] = value
 
     def _fits(self, value: Value, place: int) -> bool:
         """Its axes may be merged or split, but not transposed, as a recurrent layer's are."""
-        shape, own = self._survey.shapes.get(value), self._recording.tensors[place].data.shape
-        if shape is None or math.prod(shape) != math.prod(own):
+        shape, data = self._survey.shapes.get(value), self._recording.tensors[place].data
+        if shape is None or math.prod(shape) != data.size:
             return False
-        ends, own_ends = ({1, *itertools.accumulate(each, operator.mul)} for each in (shape, own))
+        if is_float(data.dtype) and value not in self._survey.floats:
+            return False  # A quantized file's integers have yet to be scaled.
+        ends, own_ends = ({1, *itertools.accumulate(s, operator.mul)} for s in (shape, data.shape))
         return ends <= own_ends or own_ends <= ends
 
 

@@ -12,7 +12,7 @@ from workbench.comparison.alignment import is_computed
 from workbench.comparison.exports.recording import Recording
 from workbench.comparison.tolerance import lasting_precision
 from workbench.errors import ExecutionError
-from workbench.ir import Node, Program, Value
+from workbench.ir import Node, Program, Value, is_float
 from workbench.ops.machinery import HostArray
 from workbench.tensors.statistics import is_numeric
 
@@ -32,6 +32,7 @@ class Survey:
     def __init__(self, program: Program, feed: Mapping[str, Any], seed: int) -> None:
         self.program = program
         self.shapes: dict[Value, tuple[int, ...]] = {}
+        self.floats: set[Value] = set()
         self.failure: Node | None = None
         self._precision = _FLOAT32_ROUNDING
         self._probes: dict[int, dict[Value, HostArray]] = defaultdict(dict)  # by size
@@ -72,6 +73,8 @@ class Survey:
                 and is_numeric(data)
             ):
                 self.shapes[value] = data.shape
+                if is_float(data.dtype):
+                    self.floats.add(value)
                 self._probes[data.size][value] = _probe(data)
                 self._precision = max(self._precision, lasting_precision(data))
 

@@ -5,17 +5,19 @@ from functools import cached_property
 
 from workbench.comparison.alignment import is_computed
 from workbench.comparison.exports.anchors import Anchors
-from workbench.comparison.exports.matching import Survey, is_telling
+from workbench.comparison.exports.matching import Match, Survey, is_telling
 from workbench.comparison.exports.recording import Recording
 from workbench.errors import InputError, listing
 from workbench.ir import Value, is_float
+
+_DRIFT = 20  # Rounding alone seldom uses more than one such part of what `is_same` allows.
 
 
 class Pairing:
     """`places` gives the tensor for each value. `suspect` is the first that the model lacks.
 
-    While the outputs agree, only equal numbers pair. So a guess by path or by weight, which may be
-    wrong, can never raise an alarm on a sound export.
+    While the outputs agree, only numbers pair. So a guess by path or by weight, which may be wrong,
+    cannot by itself raise an alarm on a sound export.
     """
 
     def __init__(self, recording: Recording, survey: Survey) -> None:
@@ -50,6 +52,7 @@ class Pairing:
             wrong = recording.ancestors([min(differing)]) - sound
             wrong -= {p for p in wrong if p not in differing and self._passes_on(p)}
             self.suspect = min(filter(self._may_be_at_fault, wrong), default=min(differing))
+        self.found = self._slightly_off(near) | self.found
         # Of several tensors for one value, the first that differs from it.
         ranked = sorted(
             self.found, key=lambda p: (p in given, not self._is_same(p, self.found[p]), -p)
@@ -107,12 +110,27 @@ class Pairing:
                     spare.remove(place)
         return found
 
+    def _slightly_off(self, near: Mapping[int, Match]) -> dict[int, Value]:
+        """Guesses that the numbers bear out, where those that are paired have drifted.
+
+        A residual dilutes a small fault, so what follows may pass for equal, and even the outputs.
+        """
+        if all(self._is_same(p, value, margin=_DRIFT) for p, value in self.found.items()):
+            return {}
+        taken, tensors = set(self.found.values()), self.recording.tensors
+        return {
+            p: v
+            for p, v in self.anchors.values.items()
+            if p in near and v not in taken
+            if self.survey.error(tensors[p].data, v) <= near[p].error
+        }
+
     def _has_shape(self, place: int, value: Value) -> bool:
         return self.survey.shapes.get(value) == self.recording.tensors[place].data.shape
 
-    def _is_same(self, place: int, value: Value) -> bool:
+    def _is_same(self, place: int, value: Value, margin: float = 1) -> bool:
         data = self.recording.tensors[place].data
-        return self.survey.is_same(self.survey.error(data, value), data)
+        return self.survey.is_same(margin * self.survey.error(data, value), data)
 
     def _passes_on(self, place: int) -> bool:
         tensors = self.recording.tensors
