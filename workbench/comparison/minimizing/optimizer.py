@@ -80,7 +80,18 @@ class OptimizerFault(NamedTuple):
             effect = f"gets {nodes} wrong ({difference.mismatch or 'NaNs or infinities'})"
         else:
             effect = f"gets {nodes} wrong by {format_error(difference.error)}"
-        return f"ONNX Runtime's {self._culprit} {effect}. {self._cure}"
+        return f"ONNX Runtime's {self._culprit} {effect}. {self._cure}{self._doubt}"
+
+    @property
+    def _doubt(self) -> str:
+        """The search would have cut a quantizer away, if the difference did not depend on it."""
+        rounds = any(op.endswith("QuantizeLinear") for op in self.ops)
+        if not rounds or self.symptom.difference.is_broken:
+            return ""
+        return (
+            " It may be no fault: these nodes round to integers, so a change in a float's last "
+            "bit can grow to this."
+        )
 
     @property
     def _cure(self) -> str:
