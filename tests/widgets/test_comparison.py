@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench as wb
+from tests.support.browser import box_in
 from tests.support.variants import batch, chain, network, scaled
 from workbench.errors import InputError
 
@@ -66,7 +67,7 @@ def test_the_list_the_chart_and_the_graph_select_in_a_browser(lab):
     expect(heading).to_contain_text("/conv2/Conv")
 
     output.get_by_role("button", name="Fit").click()
-    output.locator(".wb-canvas").get_by_text("Relu", exact=True).last.click(force=True)
+    box_in(output, "/conv2/Relu").click()
     expect(heading).to_contain_text("/conv2/Relu")
     output.locator("[data-role='difference'] .wb-numbers button").first.click()
     expect(output.locator(".wb-sum")).to_contain_text("difference = ")

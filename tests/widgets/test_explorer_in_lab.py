@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import box_in as box
+from tests.support.browser import wait_until_still
 from tests.support.pictures import AWKWARD_NAMES
 
 pytestmark = pytest.mark.browser
@@ -43,7 +44,8 @@ def view(notebook):
 
 
 def top_centre(locator):
-    locator.element_handle().wait_for_element_state("stable")
+    locator.wait_for()
+    wait_until_still(locator.page)
     rect = locator.locator("> .wb-shape").bounding_box()
     return rect["x"] + rect["width"] / 2, rect["y"]
 

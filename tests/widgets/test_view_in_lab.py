@@ -6,7 +6,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import box_in
+from tests.support.browser import box_in, wait_until_still
 from tests.support.pictures import chain
 
 pytestmark = pytest.mark.browser
@@ -77,6 +77,7 @@ def test_the_first_picture_is_whole_and_readable(notebook, cell):
     expect(view.locator(".wb-box").first).to_be_visible()
     expect(notebook.output(cell).get_by_text("static picture").first).to_be_hidden()
     expect(view.get_by_label("Minimap")).to_be_hidden()
+    wait_until_still(notebook.page)
     buttons = view.locator(".wb-tools").bounding_box()
     for box in view.locator(".wb-box > .wb-shape, .wb-badge:visible").all():
         assert lies_in(box, view.locator(".wb-stage"))
@@ -90,7 +91,7 @@ def test_no_badge_covers_text_at_any_zoom(notebook, cell):
     expect(view.locator(".wb-box").first).to_be_visible()
     view.locator(".wb-stage").press("0")
     for _ in range(7):
-        view.locator(".wb-box").first.element_handle().wait_for_element_state("stable")
+        wait_until_still(notebook.page)
         assert view.locator(".wb-canvas").evaluate(COVERED_TEXT) == []
         view.locator(".wb-stage").press("+")
     assert view.locator(".wb-badge:visible").count() > 5
@@ -109,7 +110,8 @@ def test_an_opened_layer_comes_into_view_and_its_title_stays(notebook, view):
     expect(box_in(view, "/encoder/layer.1/attention")).to_be_in_viewport()
     notebook.evaluate("view.selected = '/encoder/layer.1/attention/Softmax'")
     expect(view.get_by_label("Minimap")).to_be_visible()
-    view.locator(".wb-selected").element_handle().wait_for_element_state("stable")
+    expect(view.locator(".wb-selected > title")).to_have_text("/encoder/layer.1/attention/Softmax")
+    wait_until_still(notebook.page)
     for title in "encoder", "layer.1", "attention":
         assert lies_in(view.locator(".wb-frame-title").get_by_text(title, exact=True), stage)
     view.get_by_label("Minimap").click(position={"x": 18, "y": 1})
