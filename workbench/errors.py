@@ -1,6 +1,9 @@
 """Every error that a user can cause."""
 
 import difflib
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable
 
 
@@ -60,6 +63,13 @@ class KernelError(WorkbenchError):
 
 class WorkbenchWarning(UserWarning):
     """The work goes on, but its result may not be what was expected."""
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called the workbench, however deep in it this is."""
+    modules = [f.f_globals.get("__name__", "") for f, _ in traceback.walk_stack(sys._getframe())]
+    outermost = max(i for i, name in enumerate(modules) if name.split(".")[0] == __package__)
+    warnings.warn(message, WorkbenchWarning, stacklevel=outermost + 2)
 
 
 def listing(names: Iterable[object], limit: int = 8, *, quoted: bool = True) -> str:

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import importlib.metadata
 import importlib.util
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import ModuleType
@@ -20,9 +19,9 @@ from workbench.errors import (
     BackendError,
     ExecutionError,
     WorkbenchError,
-    WorkbenchWarning,
     did_you_mean,
     listing,
+    warn,
 )
 from workbench.io import to_proto
 from workbench.io.tensors import point_to, raw_bytes
@@ -77,11 +76,9 @@ def check(settings: Settings) -> None:
     providers_of(settings)
     for name in settings.disabled_optimizers:
         if name not in optimizer_names():
-            warnings.warn(
+            warn(
                 f"{name!r} is not among ONNX Runtime's known optimizers, so disabling it may "
-                f"change nothing.{did_you_mean(name, optimizer_names())}",
-                WorkbenchWarning,
-                stacklevel=2,
+                f"change nothing.{did_you_mean(name, optimizer_names())}"
             )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +13,7 @@ from workbench.debug.stepper import Stepper
 from workbench.debug.subject import Subject, private_copy
 from workbench.debug.timeline import Assignment, Timeline
 from workbench.debug.values import find_instance, make_assignment, read_instance
-from workbench.errors import InputError, KernelError, UnknownNameError, WorkbenchWarning, listing
+from workbench.errors import InputError, KernelError, UnknownNameError, listing, warn
 from workbench.ir import Program, Value, map_arrays
 from workbench.ir.types import format_shape
 from workbench.ops.machinery import Array
@@ -116,7 +115,7 @@ class Debugger(Stepper):
                 message = (
                     f"This drops later assignments, to {listing(later)}. undo() restores them."
                 )
-                warnings.warn(message, WorkbenchWarning, stacklevel=2)
+                warn(message)
             self._undo.append(old)
             earlier = (item for item in old if item.position <= new.position)
             self.timeline.reassign((*earlier, new), new.position)

@@ -3,13 +3,12 @@
 import contextlib
 import dataclasses
 import posixpath
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from workbench import hooks
-from workbench.errors import BackendError, LoadError, WorkbenchWarning, listing
+from workbench.errors import BackendError, LoadError, WorkbenchWarning, listing, warn
 
 
 class HubFile:
@@ -52,7 +51,7 @@ class HubFile:
                 raise
             except self._hub.errors.EntryNotFoundError:
                 message = f"{self._given} cannot run: its repository lacks {location!r}."
-                warnings.warn(message, WorkbenchWarning, stacklevel=2)
+                warn(message)
 
     def neighbour(self, name: str) -> Path | None:
         """A file beside this one, unless neither the repository nor the cache gives it."""

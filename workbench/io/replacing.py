@@ -13,13 +13,12 @@ import os
 import re
 import secrets
 import shutil
-import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from workbench.errors import LoadError, WorkbenchWarning
+from workbench.errors import LoadError, warn
 from workbench.io.external import check_location
 from workbench.io.neighbours import data_files, readers
 
@@ -77,7 +76,7 @@ class Replacement:
             self._install(content_for(self._location(final)))
         except OSError as error:
             message = f"The model is saved, but its weights are in '{staged.name}' ({error})."
-            warnings.warn(message, WorkbenchWarning, stacklevel=5)
+            warn(message)
             final = staged
         return self._sweep(keep=final)
 

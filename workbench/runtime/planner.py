@@ -1,7 +1,6 @@
 """Build plans: choose and bind a function for every node, and find every fault beforehand."""
 
 import contextlib
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
@@ -15,8 +14,8 @@ from workbench.errors import (
     KernelError,
     UnsupportedOperatorError,
     WorkbenchError,
-    WorkbenchWarning,
     listing,
+    warn,
 )
 from workbench.ir import Function, Graph, Node, Program, Value, ancestors, topological_order
 from workbench.ir.attributes import resolve_attributes
@@ -127,11 +126,9 @@ class Planner:
         if faults := [fault for graph in self.program.top_graphs() for fault in find_faults(graph)]:
             raise GraphError(summarize(faults))
         if (opset := self.program.opsets.get("", 0)) > NEWEST_OPSET:
-            warnings.warn(
+            warn(
                 f"The model has opset {opset}, but the newest known here is {NEWEST_OPSET}. "
-                f"Its operators run with the meaning that they have in opset {NEWEST_OPSET}.",
-                WorkbenchWarning,
-                stacklevel=2,
+                f"Its operators run with the meaning that they have in opset {NEWEST_OPSET}."
             )
         plan = self._plan(self.program.graph, arguments or {}, outputs)
         if self._unsupported:

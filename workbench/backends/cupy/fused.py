@@ -1,11 +1,10 @@
 """A fused kernel is trusted only once it has agreed with the portable one on this very GPU."""
 
-import warnings
 from typing import Any
 
 import ml_dtypes
 
-from workbench.errors import KernelError, WorkbenchWarning
+from workbench.errors import KernelError, warn
 from workbench.ir import DType
 from workbench.ops.machinery import Array, Kernel, Namespace
 
@@ -44,11 +43,9 @@ class CheckedKernel:
 
     def _step_aside(self, failure: str) -> None:
         self.failure = failure
-        warnings.warn(
+        warn(
             f"The fused CUDA kernel for {self.portable.__name__} {failure}. "
-            "The portable kernel takes its place, which is slower but right.",
-            WorkbenchWarning,
-            stacklevel=2,
+            "The portable kernel takes its place, which is slower but right."
         )
 
 

@@ -1,7 +1,6 @@
 """Choose between a portable kernel and a fast one."""
 
 import functools
-import warnings
 from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from workbench.backends.numpy.loops import LoopUnavailable, assumptions
 from workbench.backends.numpy.thresholds import TESTS
-from workbench.errors import BackendError, WorkbenchWarning
+from workbench.errors import BackendError, warn
 from workbench.ops.machinery import Array, Kernel, Namespace
 
 
@@ -21,7 +20,7 @@ def fast_kernels() -> ModuleType | None:
         return load_kernels()
     except BackendError as error:
         message = f"Large models will run slowly, because {error}"
-        warnings.warn(message, WorkbenchWarning, stacklevel=2)
+        warn(message)
         return None
 
 

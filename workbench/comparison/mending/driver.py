@@ -3,7 +3,6 @@
 import contextlib
 import math
 import tempfile
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from numbers import Real
@@ -23,7 +22,7 @@ from workbench.comparison.mending.wording import Outcome
 from workbench.comparison.randomness import depends_on_chance
 from workbench.comparison.tolerance import Tolerance
 from workbench.comparison.trial import Feed, Trial
-from workbench.errors import InputError, WorkbenchWarning, listing
+from workbench.errors import InputError, listing, warn
 from workbench.ir import DEFAULT_OPSET, Graph, Program, is_used, required_inputs
 from workbench.passes.opsets.conversion import change_opset
 from workbench.passes.rewrite import Log, inline_calls, working_copy
@@ -79,7 +78,7 @@ def mend(
             outcome = outcome._replace(times=time_models(runs, outcome.timed_engine))
     result = Mending(as_model(mended), reference, outcome)
     if not (result.reached or is_interrupted):
-        warnings.warn(result.verdict, WorkbenchWarning, stacklevel=3)
+        warn(result.verdict)
     return result
 
 

@@ -2,12 +2,11 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from workbench import runtime
-from workbench.errors import WorkbenchError, WorkbenchWarning
+from workbench.errors import WorkbenchError, warn
 from workbench.ir import Node, Program
 from workbench.passes.float16.assignment import Assignment, Halves, Measured
 from workbench.passes.float16.choice import PROTECTED
@@ -70,7 +69,7 @@ class Search:
             rewrite = self._convert(best.assignment)
         said = [self._summary(best)]
         if shortfall := self._shortfall(best, trials):
-            warnings.warn(shortfall, WorkbenchWarning, stacklevel=4)
+            warn(shortfall)
             said.insert(0, shortfall)
         return Rewrite(rewrite.program, (*said, *rewrite.changes))
 

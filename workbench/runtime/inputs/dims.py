@@ -1,11 +1,10 @@
 """The named dimensions of a model's inputs, and what a caller says they are."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias, TypeGuard
 
-from workbench.errors import InputError, WorkbenchWarning, unknown_name
+from workbench.errors import InputError, unknown_name, warn
 from workbench.ir import Dim, Graph, Shape, Value
 from workbench.runtime.inputs.decoders import decoder_ports
 from workbench.runtime.inputs.formulas import Formula, parse_formula
@@ -99,11 +98,9 @@ def warn_of_mismatch(graph: Graph, dims: Dims | None) -> None:
         is_due = name in sizes and len(known) >= len(formula.terms) - 1 and len(known) > 0
         if is_due and not (is_complete and formula.size_at(known) == sizes[name]):
             terms = " and ".join(f"{term}={size}" for term, size in known.items())
-            warnings.warn(
+            warn(
                 f"{name}={sizes[name]} does not fit {terms}: it is {formula}. "
-                "Leave it out, and it follows from them.",
-                WorkbenchWarning,
-                stacklevel=2,
+                "Leave it out, and it follows from them."
             )
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import marshal
 import types as python_types
-import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -14,7 +13,7 @@ from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from workbench.backends.numpy.loops import LoopUnavailable, cache
-from workbench.errors import WorkbenchWarning
+from workbench.errors import warn
 from workbench.support import shorten, waiting
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -123,9 +122,7 @@ class Routine:
 
     def _step_aside(self, error: Exception) -> None:
         self.failure = shorten(f"{type(error).__name__}: {' '.join(str(error).split())}", 400)
-        warnings.warn(
+        warn(
             f"The CPU loop '{self.title}' did not compile ({self.failure}). "
-            "The portable kernel takes its place, which is slower but right.",
-            WorkbenchWarning,
-            stacklevel=2,
+            "The portable kernel takes its place, which is slower but right."
         )
