@@ -110,6 +110,7 @@ FOREIGN = {
     "tflite": (b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite.*tf2onnx"),
     "noise": (b"\x0a\xff\x01\x02", "not an ONNX model"),
     "prose": (b"Entry not found", "(?s)not a model in ONNX's text syntax.*Entry not found"),
+    "commented": (b'// exported\n{"graph": {}}', "JSON format.*line 1 column 1"),
     "config": (b'{"hidden_size": 384}', "JSON format.*hidden_size"),
 }
 

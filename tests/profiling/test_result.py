@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 
+import workbench as wb
 from tests.support.results import around, made_up_profile
 from workbench.errors import InputError
 from workbench.profiling import Profile
@@ -110,3 +111,9 @@ def test_bad_arguments_are_named(profile):
         profile.table(depth=1)
     with pytest.raises(InputError, match="another profile"):
         profile.compare("other.json")
+
+
+def test_the_summary_says_plainly_that_nothing_was_rewritten():
+    model = wb.parse("g (float[4] x) => (float[4] y) { y = Neg(x) }")
+    summary = " ".join(model.profile(backend="onnxruntime", budget=0).summary)
+    assert "ONNX Runtime fused no nodes and folded away none." in summary

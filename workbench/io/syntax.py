@@ -28,7 +28,7 @@ def parse_text(text: str, subject: str) -> onnx.ModelProto:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     _check_depth(text, subject)
     try:
-        if re.match(r"\s*\{", text):
+        if re.match(r"(?:\s|(?:#|//)[^\n]*+)*+\{", text):  # A comment is an error in JSON.
             kind = "ONNX's JSON format"
             proto = json_format.Parse(text, onnx.ModelProto(), max_recursion_depth=200)
         elif re.match(rf"{_SPACE}({_FIELD_NAMES})\s*[:{{]", text):

@@ -113,7 +113,7 @@ def _slow_integers(view: _View) -> Iterator[_Remedy]:
     gains = [gain for gain in gains if gain > 0]
     yield _Remedy(
         f"{counted(len(gains), 'ConvInteger')} ran slower than a float Conv of the same size",
-        "Leaving them in float",
+        f"Leaving {'it' if len(gains) == 1 else 'them'} in float",
         sum(gains),
         "about",
     )

@@ -134,9 +134,11 @@ def _rewrites(data: ProfileData, rows: Sequence[Record], whole: float) -> str:
         return folded if counts[FOLDED] else ""
     fusions = sum(len(kernel.members) > 1 for kernel in data.kernels)
     mapped = 1 - sum(row["seconds"] for row in rows if row["status"] == NO_NODE) / whole
+    fused = f"{counted(counts[FUSED], 'node')} into {counted(fusions, 'kernel')}"
     return (
-        f"ONNX Runtime fused {counted(counts[FUSED], 'node')} into {counted(fusions, 'kernel')} "
-        f"and folded away {counts[FOLDED]:,}. {mapped:.1%} of its kernel time is on your nodes."
+        f"ONNX Runtime fused {fused if fusions else 'no nodes'} and folded away "
+        f"{f'{counts[FOLDED]:,}' if counts[FOLDED] else 'none'}. "
+        f"{mapped:.1%} of its kernel time is on your nodes."
     )
 
 
