@@ -239,3 +239,10 @@ def test_a_colour_is_worked_out_once_for_all_views_of_a_model(model, monkeypatch
     third.color = profile
     assert second._scene["svg"] == first._scene["svg"]
     assert second.error == third.error == ""
+
+
+def test_a_report_opens_on_its_flops_at_its_sizes():
+    model = wb.parse("g (float[N,3] x, float[3,5] w) => (y) { y = MatMul(x, w) }")
+    picture = model.analyze(dims={"N": 7}).show().to_svg()
+    assert f">{2 * 7 * 3 * 5}<" in picture
+    assert "7×5" in picture
