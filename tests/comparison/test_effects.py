@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.support.rounding import FLOAT, FORMS, X, model_of, pair, rounded
+from tests.support.rounding import FLOAT, FORMS, SCALES, X, model_of, pair, rounded
 from tests.support.variants import batch, blamed, chain, network, peak_bytes, relative_error, scaled
 from workbench.comparison.replay import Replay
 from workbench.errors import InputError
@@ -168,3 +168,15 @@ def test_a_recording_cannot_be_replayed():
     assert "effect" not in wb.compare(recording, MODEL).verdict
     with pytest.raises(InputError, match="a module or a recording"):
         effects(recording, MODEL)
+
+
+@pytest.mark.parametrize(("gain", "is_tipped"), [(1.0000002, True), (1.5, False)])
+def test_effects_of_a_tipped_rounding_come_with_a_warning(gain, is_tipped):
+    """0.125 is half a step, which rounds to 0, and anything more rounds to 1."""
+    body = f"h = Mul(x, gain) {pair('h', 'y')}"
+    models = [model_of(body, f"{SCALES}, float gain = {{{each}}}") for each in (1.0, gain)]
+    x = np.full((4, 8), 0.125, np.float32)
+    diff = wb.compare(*models, x, effects=True)
+    assert not diff.agrees
+    assert any("happened to tip" in warning for warning in diff.warnings) == is_tipped
+    assert not wb.compare(*models, x).warnings

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 import workbench as wb
 from tests.support.results import AWKWARD, MACHINE, around, dot_timings, made_up_profile
+from tests.support.variants import chain
 from workbench.bench import Timings
 from workbench.bench.grid import Design, Point
 from workbench.errors import InputError
@@ -216,3 +217,12 @@ def test_a_themed_svg_follows_jupyterlab_and_styles_nothing_around_it():
 def test_bad_arguments_are_named(draw, message):
     with pytest.raises(InputError, match=message):
         draw()
+
+
+def test_the_charts_of_other_results_carry_their_warnings_whole():
+    model = chain("y = Sqrt(x)")
+    diff = wb.compare(model, model, {"x": [-1.0, 4.0]})
+    gen = wb.example("writer").generate("Once", max_tokens=2)
+    gen.notes = ("The times are noisy. " * 12 + "Do not conclude.",)
+    for result in diff, gen:
+        assert result.notes[0] in " ".join(texts(result.plot()))

@@ -45,6 +45,20 @@ def test_the_chart_has_each_model_at_its_size_and_error(models, fix):
     assert drawn["Asked for"][0][1] == 0.1
 
 
+def test_the_chart_warns_about_its_errors_and_not_about_times(fix):
+    (warning,) = fix.plot().texts
+    assert warning.get_text().startswith("The choice rests on 2 feeds")
+    assert "time" not in warning.get_text()
+
+
+def test_the_errors_of_the_chart_keep_to_one_notation():
+    reference, other = (chain("y = Mul(x, k)", weights=f"float k = {{{k}}}") for k in (1, 1.001))
+    figure = wb.mend(reference, other, feeds_for(reference), error=1e-5).plot()
+    labels = {tick.get_text() for tick in figure.axes[0].get_yticklabels()}
+    assert {"0.001%", "0.01%"} <= labels
+    assert not any("e-" in label for label in labels)
+
+
 @pytest.mark.parametrize("metric", [None, lambda a, b: abs(a["y"] - b["y"]).max()])
 def test_the_chart_has_a_place_for_no_error_and_an_infinite_one(metric):
     reference, other = (chain(f"y = {op}(x)") for op in ("Abs", "Log"))

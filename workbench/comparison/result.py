@@ -42,6 +42,7 @@ class Comparison(Result, Linked):
             Both are None when no node diverges, or when too little aligns to name one.
         title: What was compared.
         verdict: The finding, in a sentence or two.
+        warnings: The `notes` that call for caution: all but one that says that everything aligned.
         changes: The nodes, weights, inputs and outputs that were added, removed or changed.
         aligned: How many values were compared, out of the reference's `value_count`.
         feed_count: How many feeds the figures cover.
@@ -82,7 +83,7 @@ class Comparison(Result, Linked):
         self.title: str = verdict.write_title(trial)
         self.verdict: str = verdict.write_verdict(trial, tally, ranking, fault)
         self.optimizer_fault: OptimizerFault | None = fault
-        self._notes = tuple(verdict.write_notes(trial, tally, ranking, interrupted))
+        self._notes = self.warnings = tuple(verdict.write_notes(trial, tally, ranking, interrupted))
         self.changes: tuple[Change, ...] = find_changes(alignment)
         self.aligned: int = sum(not row.pair.is_rounded_input for row in ranking.rows)
         self.value_count: int = verdict.count_computed(alignment)
@@ -159,7 +160,8 @@ class Comparison(Result, Linked):
 
     def plot(self) -> hooks.Figure:
         """The local and the total error of each value, in the order of the run."""
-        figure: hooks.Figure = hooks.render("comparison.chart").error_chart(self._ranking)
+        chart = hooks.render("comparison.chart").error_chart
+        figure: hooks.Figure = chart(self._ranking, warnings=self.warnings)
         return figure
 
     def show(self, **options: Any) -> hooks.View:

@@ -76,15 +76,19 @@ def _blame(first: ValueRow, worst: ValueRow) -> str:
     start = f"{_named(first)} ({first.note})" if total and total.is_broken else _named(first)
     local = worst.record.local
     if worst.status != CAUSE or local is None:
-        if "float" in first.record.dtypes[0]:
-            return f"{start}, where errors that are each within tolerance have added up."
-        return f"{start}, where an error within tolerance tips a rounding or a comparison."
+        if _is_discrete(first):
+            return f"{start}, where an error within tolerance tips a rounding or a comparison."
+        return f"{start}, where errors that are each within tolerance have added up."
     if worst is first:
         size = "" if local.is_broken else f", {format_error(local.error)}"
         return f"{start}, which also has the largest local error{size}."
     own = worst._replace(record=worst.record._replace(total=None, total_ruin=None))
     size = own.note if local.is_broken and own.note else format_error(local.error)
     return f"{start}, and the largest local error ({size}) is at {_named(worst)}."
+
+
+def _is_discrete(row: ValueRow) -> bool:
+    return "float" not in row.record.dtypes[0]
 
 
 def _ruins(rows: Sequence[ValueRow]) -> list[str]:
@@ -173,6 +177,12 @@ def write_notes(trial: Trial, tally: Tally, ranking: Ranking, interrupted: bool)
             "that is called several times, it counts for the loop or the call as a whole."
             if not interrupted and any(row.pair.value.graph in repeated for row in rows)
             else f"The effect of {counted(unknown, 'value')} could not be measured."
+        )
+    has_cause = any(row.status == CAUSE for row in ranking.rows)
+    if ranking.has_effects and not has_cause and ranking.first and _is_discrete(ranking.first):
+        yield (
+            "No node is wrong by itself. The effects show only where a rounding or a comparison "
+            "happened to tip, and other inputs may rank other nodes first."
         )
     if alignment.by_position:
         names = (f"{_quoted(v.name)} with {_quoted(t.name)}" for v, t in alignment.by_position[:8])

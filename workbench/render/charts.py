@@ -12,6 +12,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any
 
 import matplotlib
@@ -102,6 +103,13 @@ def format_axis(axis: Axis, format: Callable[[float], str]) -> None:
         axis.set_major_locator(ticker.LogLocator(subs=tuple(steps), numticks=12))
         axis.set_minor_locator(ticker.NullLocator())
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: format(value)))
+
+
+def error_notation(highest: float) -> Callable[[float], str]:
+    """For an axis of relative errors, which keeps to one notation where `format_error` switches."""
+    if 1e-4 <= highest < 100:
+        return lambda error: f"{Decimal(f'{error:.3g}'):%}"
+    return "{:.0e}".format
 
 
 def add_warnings(figure: Figure, notes: Iterable[str]) -> None:

@@ -1,13 +1,21 @@
 """A mended model as a chart and as static HTML."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from workbench.comparison import Mending
 from workbench.render import html
-from workbench.render.charts import MUTED, add_warnings, chart, figure_to_svg, format_axis
+from workbench.render.charts import (
+    MUTED,
+    add_warnings,
+    chart,
+    error_notation,
+    figure_to_svg,
+    format_axis,
+)
 from workbench.render.palette import BLUE, GREEN, GREY, RED
 from workbench.support import format_bytes
 
@@ -35,7 +43,8 @@ def models_table(mending: Mending[Any]) -> html.Html:
 
 def size_chart(mending: Mending[Any]) -> Figure:
     figure = _chart(mending, 7.0, 3.6)
-    add_warnings(figure, [] if mending.reached else [mending.verdict])
+    shortfall = [] if mending.reached else [mending.verdict]
+    add_warnings(figure, [*shortfall, *mending._notes_on_errors])
     return figure
 
 
@@ -73,9 +82,10 @@ def _chart(mending: Mending[Any], width: float, height: float) -> Figure:
         axes.set(xlabel="Size of the weights", ylabel="Error" if is_log else "Metric")
         axes.set_xlim(left=0)
         _tick_bytes(axes)
-        format_axis(axes.yaxis, mending._format)
+        format = error_notation(high) if is_log else mending._format
+        format_axis(axes.yaxis, format)
         if edges:
-            _tick_edges(axes, edges, mending, (low, high))
+            _tick_edges(axes, edges, format, (low, high))
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0.1, fontsize=8)
     return figure
 
@@ -90,12 +100,12 @@ def _tick_bytes(axes: Any) -> None:
 
 
 def _tick_edges(
-    axes: Any, edges: dict[float, str], mending: Mending[Any], limits: tuple[float, float]
+    axes: Any, edges: dict[float, str], format: Callable[[float], str], limits: tuple[float, float]
 ) -> None:
     scale = axes.yaxis.get_transform().transform
     low, high = scale(list(limits))
     ticks = {
-        tick: mending._format(tick)
+        tick: format(tick)
         for tick in axes.get_yticks()
         if limits[0] <= tick <= limits[1]
         if all(abs(scale([tick])[0] - scale([edge])[0]) > (high - low) / 10 for edge in edges)

@@ -37,6 +37,8 @@ def test_a_clean_export_agrees_at_another_size(kind, dynamo, simplified):
     weighted = sum(any(True for _ in m.parameters(recurse=False)) for m in module.modules())
     assert (diff.agrees, diff.module, diff.first_divergence) == (True, None, None)
     assert f"{weighted} of {weighted} modules with weights were aligned." in diff.notes
+    assert not any("were aligned" in warning for warning in diff.warnings)
+    assert f'"wb-note">{weighted} of {weighted} modules' in diff._repr_html_()
 
 
 @EXPORTERS
@@ -78,7 +80,7 @@ def test_a_number_that_tracing_froze_shows_at_another_size(dynamo):
     diff = wb.compare(make(Decoder), model, [module.inputs(8), module.inputs(11)])
     assert (diff.module, diff.feed_count) == ("scale", 2)
     assert "on 1 of 2 feeds" in diff.verdict
-    assert "reads a size" in diff.verdict
+    assert "The cause is not known. It reads a size" in diff.verdict
 
 
 def test_a_file_that_fails_at_another_size_names_the_frozen_module():

@@ -72,7 +72,11 @@ def _explanations(pairing: Pairing, place: int, call: Call) -> Iterator[Blame]:
     if call.is_training and not call.is_leaf:
         yield Blame(call, f"It is in training mode, which may change what it does. {_EVAL}")
     if call.measurement and input_dims(program.graph):
-        yield Blame(call, f"It reads a size at {call.measurement}, which tracing may have frozen.")
+        yield Blame(
+            call,
+            f"The cause is not known. It reads a size at {call.measurement}: if the two agree "
+            "at the sizes of the export's example, tracing has probably frozen it.",
+        )
 
 
 def _unexplained_nodes(pairing: Pairing, place: int) -> list[Node]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 from workbench.comparison.alignment import is_computed
 from workbench.comparison.exports.anchors import Anchors
@@ -11,6 +12,11 @@ from workbench.errors import InputError, listing
 from workbench.ir import Value, is_float
 
 _DRIFT = 20  # Rounding alone seldom uses more than one such part of what `is_same` allows.
+
+
+class Remarks(NamedTuple):
+    harmless: list[str]
+    warnings: list[str]
 
 
 class Pairing:
@@ -63,7 +69,7 @@ class Pairing:
     def anchors(self) -> Anchors:
         return Anchors(self.recording, self.survey)
 
-    def remarks(self) -> list[str]:
+    def remarks(self) -> Remarks:
         """How much is aligned, and what is not."""
         calls, found = self.recording.calls, set(self.found)
         # What a normalization read is checked through it, where the file has folded the two.
@@ -72,9 +78,9 @@ class Pairing:
         names = dict.fromkeys(call.name for call in counted)
         aligned = {call.name for call in counted if found & {*call.outputs}}
         kind = "modules with weights" if calls[0].kind else "recorded values"
-        remarks = [f"{len(aligned):,} of {len(names):,} {kind} were aligned."] if names else []
-        if rest := [name for name in names if name not in aligned]:
-            remarks[0] += f" The file has no value for {listing(rest, 3)}."
+        extent = f"{len(aligned):,} of {len(names):,} {kind} were aligned."
+        rest = [name for name in names if name not in aligned]
+        remarks = [f"{extent} The file has no value for {listing(rest, 3)}."] if rest else []
         outputs = filter(is_computed, self.survey.program.graph.outputs)
         if unchecked := [value.name for value in outputs if value not in self.places]:
             remarks.append(f"Nothing was recorded for the output {listing(unchecked, 3)}.")
@@ -89,7 +95,7 @@ class Pairing:
                 "The first tensor that differs has no counterpart in the file, "
                 "so the fault may lie before the node that is named."
             )
-        return remarks
+        return Remarks([extent] if names and not rest else [], remarks)
 
     def _outputs(self, same: Mapping[int, Value], named: Mapping[int, Value]) -> dict[int, Value]:
         """By their numbers, else by shape, else in order: an export may leave some outputs out."""

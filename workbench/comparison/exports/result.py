@@ -22,7 +22,8 @@ class ExportComparison(Comparison):
         self.title = (
             f"{short_name(trial.source.name)} against {short_name(self._ranking.program.name)}"
         )
-        self._notes = (*trial.remarks, *self._notes)
+        self.warnings = (*trial.remarks.warnings, *self.warnings)
+        self._notes = (*trial.remarks.harmless, *self.warnings)
         if trial.blame:
             call, cause = trial.blame
             self.module = call.name

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from workbench.comparison.exports.blame import Blame, blame
 from workbench.comparison.exports.matching import Survey
-from workbench.comparison.exports.pairing import Pairing
+from workbench.comparison.exports.pairing import Pairing, Remarks
 from workbench.comparison.exports.recording import Recording
 from workbench.comparison.lockstep import Cursor, Lockstep
 from workbench.comparison.sides import Side
@@ -41,7 +41,7 @@ class ExportTrial(Trial):
         super().__init__(program, program, (get_engine("numpy"), engine), None, tolerance, seed)
         self.source, self.subject, self._latest = source, "two", Cache()
         self.blame: Blame | None = None  # for the feed that diverges earliest
-        self.remarks: list[str] = []
+        self.remarks = Remarks([], [])
         self._earliest = len(self.alignment.pairs)
 
     def side_names(self) -> list[SideName]:
@@ -53,7 +53,8 @@ class ExportTrial(Trial):
             self._earliest, self.remarks = tally.first, pairing.remarks()
             diverging = pairing.places.get(self.alignment.pairs[tally.first].value)
             self.blame = blame(pairing, diverging, self.tolerance.is_default)
-        self.remarks = self.remarks or pairing.remarks()
+        if not any(self.remarks):
+            self.remarks = pairing.remarks()
         return tally
 
     def _pairing(self, feed: Feed) -> Pairing:

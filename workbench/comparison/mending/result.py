@@ -109,7 +109,9 @@ class Mending(Result, Linked, Generic[M]):
         self.title: str = f"{theirs}, mended with {'its reference' if own == theirs else own}"
         self.verdict: str = wording.write_verdict(outcome)
         self.speed: str = wording.write_speed(outcome)
-        self._notes = tuple(wording.write_notes(outcome))
+        self._notes_on_errors = tuple(wording.notes_on_errors(outcome))
+        others = *wording.notes_on_names(outcome), *wording.notes_on_times(outcome)
+        self._notes = self._notes_on_errors + others
 
     @property
     def notes(self) -> tuple[str, ...]:

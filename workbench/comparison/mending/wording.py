@@ -111,7 +111,7 @@ def _dtype_of_weights(outcome: Outcome) -> str:
     return dtype_name(max(floats, key=lambda tensor: tensor.size).dtype) if floats else "float32"
 
 
-def write_notes(outcome: Outcome) -> Iterator[str]:
+def notes_on_errors(outcome: Outcome) -> Iterator[str]:
     search, judge = outcome.search, outcome.judge
     if outcome.is_interrupted:
         yield f"Interrupted. This is the best of {counted(len(search.attempts), 'model')} so far."
@@ -124,11 +124,9 @@ def write_notes(outcome: Outcome) -> Iterator[str]:
         feeds = counted(len(judge.feeds), "feed")
         yield f"The choice rests on {feeds}, so the error may be much larger on others."
     yield from notes_on_saturation(judge.trial, (judge.engine, judge.engine))
-    yield from _notes_on_names(outcome)
-    yield from _notes_on_times(outcome)
 
 
-def _notes_on_names(outcome: Outcome) -> Iterator[str]:
+def notes_on_names(outcome: Outcome) -> Iterator[str]:
     pieces = outcome.judge.pieces
     nodes = pieces.nodes(outcome.search.best.choice)
     if nameless := sum(not node.name for node in nodes):
@@ -145,7 +143,7 @@ def _notes_on_names(outcome: Outcome) -> Iterator[str]:
         )
 
 
-def _notes_on_times(outcome: Outcome) -> Iterator[str]:
+def notes_on_times(outcome: Outcome) -> Iterator[str]:
     if not onnxruntime.is_installed():
         yield "Nothing was timed, which needs ONNX Runtime: pip install onnxruntime"
     elif not outcome.times:

@@ -9,7 +9,15 @@ from matplotlib.figure import Figure
 
 from workbench.comparison.ranking import Ranking
 from workbench.comparison.rows import CAUSE, ValueRow
-from workbench.render.charts import MUTED, RULE, chart, format_axis, plain
+from workbench.render.charts import (
+    MUTED,
+    RULE,
+    add_warnings,
+    chart,
+    error_notation,
+    format_axis,
+    plain,
+)
 from workbench.render.palette import GREEN, GREY, RED
 
 _MOST_POINTS = 800
@@ -21,7 +29,9 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def error_chart(ranking: Ranking, width: float = 8.0, height: float = 2.8) -> Figure:
+def error_chart(
+    ranking: Ranking, width: float = 8.0, height: float = 2.8, *, warnings: Sequence[str] = ()
+) -> Figure:
     """Each group of `points` is drawn as markers whose `gid` is 'wb-' and the group's name."""
     rows = ranking.in_order
     place = {row.pair: index for index, row in enumerate(rows)}
@@ -47,12 +57,13 @@ def error_chart(ranking: Ranking, width: float = 8.0, height: float = 2.8) -> Fi
             axes.axvline(place[ranking.first.pair], label="First divergence", **style)
         margin = max(0.5, len(rows) / 100)
         axes.set(yscale="log", ylim=(low / 1.5, high * 1.5), xlim=(-margin, len(rows) - 1 + margin))
-        format = _as_percentage if 1e-4 <= high < 100 else "{:.0e}".format
+        format = error_notation(high)
         _label_errors(axes, format)
         if any(math.inf in (row.local_error, row.total_error) for row in rows):
             ticks = [tick for tick in axes.get_yticks() if low / 1.5 <= tick < high / 3]
             axes.set_yticks([*ticks, high], [*map(format, ticks), "∞"])
         _label_layers(axes, rows, room=int(width * 13))
+        add_warnings(figure, warnings)
     return figure
 
 
@@ -83,11 +94,6 @@ def _error_range(rows: Sequence[ValueRow]) -> tuple[float, float]:
     finite = [min(max(error, 1e-30), 1e30) for error in errors if 0 < error < math.inf] or [1e-7]
     high = max(finite) * (10 if math.inf in errors else 1)
     return min(max(min(finite) / 3, high / 10**_DECADES), high / 10), high
-
-
-def _as_percentage(error: float) -> str:
-    """Also where `format_error` has an exponent, since an axis keeps to one notation."""
-    return f"{100 * error:.10f}".rstrip("0").rstrip(".") + "%"
 
 
 def _label_errors(axes: Any, format: Callable[[float], str]) -> None:

@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator, MultipleLocator
 
 from workbench.generation import Generation
 from workbench.generation.phases import Phase, phases
-from workbench.render.charts import INK, MUTED, PAPER, RULE, chart, format_axis, plain
-from workbench.render.palette import GREEN, GREY, RED
+from workbench.render.charts import INK, MUTED, PAPER, RULE, add_warnings, chart, format_axis, plain
+from workbench.render.palette import GREEN, GREY
 from workbench.render.profiling.charts import BOUND_COLOURS
 from workbench.support import format_bytes, format_figure, format_seconds
 from workbench.timing import Ceilings, measure_ceilings
@@ -37,9 +37,7 @@ def generation_chart(generation: Generation) -> Figure:
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         _draw_roof(roof, [phase for phase in work if phase.flops and phase.bytes], ceilings)
         figure.suptitle(plain(generation.title, 100), x=0.005, ha="left", size=10, weight="bold")
-        if generation.notes:
-            notes = plain(" ".join(generation.notes), 135)
-            figure.supxlabel(notes, x=0.005, ha="left", size=8, color=RED)
+        add_warnings(figure, generation.notes)
     return figure
 
 
