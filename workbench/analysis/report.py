@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from workbench import hooks
 from workbench.analysis import export, summary
@@ -86,11 +86,6 @@ class Report(Analysis, Result):
     def plot(self) -> hooks.Figure:
         """The memory timeline: the bytes that are alive as each node runs."""
         return self.memory.plot()
-
-    def show(self, **options: Any) -> hooks.View:
-        """The FLOPs painted on the explorer. It takes the options of `Model.show`."""
-        view: hooks.View = hooks.widgets("view").show(self, **options)
-        return view
 
     def __repr__(self) -> str:
         return summary.as_text(self)

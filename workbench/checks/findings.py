@@ -98,11 +98,6 @@ class Findings(Result, Linked, Sequence[Finding]):
         ]
         return NodeTable([Column("findings", "Findings")], rows)
 
-    def show(self, **options: Any) -> hooks.View:
-        """The model with each finding's node marked. It takes the options of `Model.show`."""
-        view: hooks.View = hooks.widgets("view").show(self, **options)
-        return view
-
     def to_dict(self) -> Record:
         """Everything, as the JSON data that `save` writes."""
         labels = {None: None} | {node: info.label for node, info in self._nodes.items()}

@@ -83,7 +83,8 @@ class Comparison(Result, Linked):
         self.title: str = verdict.write_title(trial)
         self.verdict: str = verdict.write_verdict(trial, tally, ranking, fault)
         self.optimizer_fault: OptimizerFault | None = fault
-        self._notes = self.warnings = tuple(verdict.write_notes(trial, tally, ranking, interrupted))
+        self._harmless_notes: Sequence[str] = ()
+        self.warnings = tuple(verdict.write_notes(trial, tally, ranking, interrupted))
         self.changes: tuple[Change, ...] = find_changes(alignment)
         self.aligned: int = sum(not row.pair.is_rounded_input for row in ranking.rows)
         self.value_count: int = verdict.count_computed(alignment)
@@ -92,7 +93,7 @@ class Comparison(Result, Linked):
     @property
     def notes(self) -> tuple[str, ...]:
         """What qualifies the verdict, such as a failure or random draws that differ."""
-        return self._notes
+        return (*self._harmless_notes, *self.warnings)
 
     @cached_property
     def node_table(self) -> NodeTable:
@@ -163,14 +164,6 @@ class Comparison(Result, Linked):
         chart = hooks.render("comparison.chart").error_chart
         figure: hooks.Figure = chart(self._ranking, warnings=self.warnings)
         return figure
-
-    def show(self, **options: Any) -> hooks.View:
-        """The errors painted on the explorer. A click on a node shows both of its tensors.
-
-        It takes the options of `Model.show`.
-        """
-        view: hooks.View = hooks.widgets("view").show(self, **options)
-        return view
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain data for JSON, where a figure that is not finite is None."""

@@ -112,10 +112,7 @@ class Debugger(Stepper):
         with self._moving(self._entered):
             new, old = make_assignment(self.timeline, name, data), self.timeline.assignments
             if later := [item.value.name for item in old if item.position > new.position]:
-                message = (
-                    f"This drops later assignments, to {listing(later)}. undo() restores them."
-                )
-                warn(message)
+                warn(f"This drops later assignments, to {listing(later)}. undo() restores them.")
             self._undo.append(old)
             earlier = (item for item in old if item.position <= new.position)
             self.timeline.reassign((*earlier, new), new.position)

@@ -50,8 +50,7 @@ class HubFile:
             except self._hub.errors.LocalEntryNotFoundError:
                 raise
             except self._hub.errors.EntryNotFoundError:
-                message = f"{self._given} cannot run: its repository lacks {location!r}."
-                warn(message)
+                warn(f"{self._given} cannot run: its repository lacks {location!r}.")
 
     def neighbour(self, name: str) -> Path | None:
         """A file beside this one, unless neither the repository nor the cache gives it."""

@@ -75,8 +75,7 @@ class Replacement:
             os.replace(copy.name, final)
             self._install(content_for(self._location(final)))
         except OSError as error:
-            message = f"The model is saved, but its weights are in '{staged.name}' ({error})."
-            warn(message)
+            warn(f"The model is saved, but its weights are in '{staged.name}' ({error}).")
             final = staged
         return self._sweep(keep=final)
 

@@ -132,11 +132,6 @@ class Profile(Result):
         figure: hooks.Figure = hooks.render("profiling.roofline").roofline(self)
         return figure
 
-    def show(self, **options: Any) -> hooks.View:
-        """Bars, a timeline and the painted graph. It takes the options of `Model.show`."""
-        view: hooks.View = hooks.widgets("view").show(self, **options)
-        return view
-
     def compare(self, other: Profile) -> ProfileComparison:
         """Two profiles side by side: of two backends, two sizes or two versions of a model."""
         if not isinstance(other, Profile):

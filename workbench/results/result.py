@@ -57,6 +57,11 @@ class Result(Saved):
         """What `model.show(color=...)` paints: the main figure, or the one that is named."""
         return self.node_table.overlay(figure or self.node_table.columns[0].name)
 
+    def show(self, **options: Any) -> hooks.View:
+        """Its model, painted and with its panel in front. It takes the options of `Model.show`."""
+        view: hooks.View = hooks.widgets("view").show(self, **options)
+        return view
+
     def to_csv(self, by: str = "node") -> str:
         """The table as CSV."""
         records = self.records(by)

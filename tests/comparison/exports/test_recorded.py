@@ -52,14 +52,11 @@ def test_a_mapping_names_values_or_leaves_them_out(model):
 
 def test_what_was_not_compared_is_said(model):
     diff = wb.compare({"a": np.tanh(X), "stray": np.arange(5.0)}, model, X)
-    assert (
-        diff.notes[:2]
-        == diff.warnings[:2]
-        == (
-            "1 of 2 recorded values were aligned. The file has no value for 'stray'.",
-            "Nothing was recorded for the output 'y'.",
-        )
+    assert diff.notes[:2] == (
+        "1 of 2 recorded values were aligned. The file has no value for 'stray'.",
+        "Nothing was recorded for the output 'y'.",
     )
+    assert diff.warnings == diff.notes
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,7 @@ def fast_kernels() -> ModuleType | None:
     try:
         return load_kernels()
     except BackendError as error:
-        message = f"Large models will run slowly, because {error}"
-        warn(message)
+        warn(f"Large models will run slowly, because {error}")
         return None
 
 

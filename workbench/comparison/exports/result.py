@@ -23,7 +23,7 @@ class ExportComparison(Comparison):
             f"{short_name(trial.source.name)} against {short_name(self._ranking.program.name)}"
         )
         self.warnings = (*trial.remarks.warnings, *self.warnings)
-        self._notes = (*trial.remarks.harmless, *self.warnings)
+        self._harmless_notes = trial.remarks.harmless
         if trial.blame:
             call, cause = trial.blame
             self.module = call.name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from workbench import hooks
 from workbench.comparison.mending import wording
@@ -132,11 +132,6 @@ class Mending(Result, Linked, Generic[M]):
         """The error of each model that was tried, against the size of its weights."""
         figure: hooks.Figure = hooks.render("mending").size_chart(self)
         return figure
-
-    def show(self, **options: Any) -> hooks.View:
-        """The reference with its restored nodes painted. It takes the options of `Model.show`."""
-        view: hooks.View = hooks.widgets("view").show(self, **options)
-        return view
 
     def to_dict(self) -> Record:
         """All but the model as plain data for JSON, where a figure that is not finite is None."""

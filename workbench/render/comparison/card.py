@@ -31,8 +31,7 @@ def heading(comparison: Comparison) -> html.Html:
     """The verdict, how much it covers, and the notes."""
     extent = f"{comparison.aligned:,} of {comparison.value_count:,} values aligned"
     feeds = f", over {comparison.feed_count:,} feeds" * (comparison.feed_count > 1)
-    harmless = (html.note(note) for note in comparison.notes if note not in comparison.warnings)
-    parts = comparison.verdict, html.note(extent + feeds), *harmless
+    parts = comparison.verdict, *map(html.note, [extent + feeds, *comparison._harmless_notes])
     return html.verdict(*parts, is_good=comparison.agrees, warnings=comparison.warnings)
 
 
