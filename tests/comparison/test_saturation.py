@@ -61,3 +61,4 @@ def test_mend_says_that_its_errors_belong_to_this_processor(saturating, reduce_r
     feeds = [model.sample_inputs()]
     fix = wb.mend(model, static(model, feeds, reduce_range=reduce_range), feeds, error=0.9)
     assert is_noted(fix) != reduce_range
+    assert any("exact products" in note for note in fix.notes) != reduce_range

@@ -10,6 +10,7 @@ import pytest
 import workbench as wb
 from tests.support import narrowing
 from tests.support.narrowing import WEAK, error_in_onnxruntime, feeds_for, perceptron
+from tests.support.residual import residual_network
 from tests.support.variants import chain, parse
 from workbench.comparison.mending import wording
 from workbench.comparison.mending.judge import Judge
@@ -299,6 +300,18 @@ class TestResult:
         assert row["macs"] == 8 * 32 * 32
         assert row["added_bytes"] == pytest.approx(3 * 32 * 32, abs=16)
         assert fix.table(by="layer").loc["/layer2", "total_nodes"] == 1
+
+    def test_added_weights_count_for_the_conv_and_not_for_its_relu(self):
+        model = residual_network()
+        feeds = [model.sample_inputs()]
+        table = wb.mend(model, narrowing.static(model, feeds), feeds, error=0).table()
+        assert table.loc[table["op"] == "Relu", "added_bytes"].tolist() == [0, 0, 0]
+        weight = model.graph.node("first").inputs[1].tensor
+        assert table.loc["first", "added_bytes"] == pytest.approx(3 * weight.size, abs=32)
+
+    def test_swapped_models_get_a_note(self, reference, int8, feeds, fix):
+        assert "swapped" in " ".join(wb.mend(int8, reference, feeds, error=100).notes)
+        assert "swapped" not in " ".join(fix.notes)
 
     def test_the_verdict_tells_what_the_weights_gain(self, fix):
         before, after = (fix.figures[name].weight_bytes / 1024 for name in ("other", "mended"))

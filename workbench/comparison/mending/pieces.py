@@ -63,6 +63,12 @@ class Pieces:
         needed = (node for index in choice for node in self.all[index].needed)
         return {n for n in _with_bodies(needed) if not self.varying.isdisjoint(n.results)}
 
+    def heaviest(self, index: int) -> Node:
+        """The node of a piece that reads the most weights, such as the Conv before a Relu."""
+        piece, restored = self.all[index], self.nodes([index])
+        nodes = (node for node in piece.needed if node is piece.node or node in restored)
+        return max(nodes, key=lambda node: _bytes_read(_with_bodies([node])))
+
     def price(self, choice: Iterable[int]) -> float:
         return sum(self.prices[index] for index in sorted(choice))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
@@ -11,7 +12,7 @@ from workbench.comparison.mending import wording
 from workbench.comparison.mending.causes import Cause
 from workbench.comparison.mending.pieces import weight_bytes
 from workbench.comparison.mending.wording import Outcome, format_share
-from workbench.ir import Program, topological_order
+from workbench.ir import Node, Program, topological_order
 from workbench.ir.pickling import Linked
 from workbench.results import (
     Column,
@@ -207,6 +208,9 @@ def _rows(outcome: Outcome) -> Iterator[tuple[str, Row]]:
                 gravest[index] = max(gravest.get(index, cause), cause, key=lambda c: c.weight)
     owners = {node: index for index in sorted(choice) for node in pieces.nodes([index])}
     owners |= {pieces.all[index].node: index for index in choice}
+    added = Counter[Node]()
+    for index in choice:
+        added[pieces.heaviest(index)] += pieces.added_bytes[index]
     infos = snapshot(pieces.reference)
     for node in (n for graph in pieces.reference.graph.walk() for n in topological_order(graph)):
         if (owner := owners.get(node)) is not None:
@@ -214,7 +218,7 @@ def _rows(outcome: Outcome) -> Iterator[tuple[str, Row]]:
             figures = {
                 "effect": reason.effect if reason else None,
                 "macs": pieces.macs.get(node),
-                "added_bytes": pieces.added_bytes[owner] if node is piece.node else 0,
+                "added_bytes": added[node],
             }
             details = {"reason": wording.write_reason(outcome, node, piece, reason)}
             yield node.name or infos[node].label, Row(infos[node], figures, details)

@@ -9,10 +9,11 @@ from workbench.comparison.mending.judge import Judge
 from workbench.comparison.mending.pieces import Piece
 from workbench.comparison.mending.search import Search
 from workbench.comparison.saturation import notes_on_saturation
-from workbench.ir import Node, is_float, is_op
+from workbench.ir import Node, Program, is_float, is_op
 from workbench.ir.dtypes import dtype_name
 from workbench.runtime import Engine
 from workbench.runtime.engines import OnnxRuntime
+from workbench.structure.quantization import CONVERSIONS
 from workbench.support import (
     counted,
     format_bytes,
@@ -123,7 +124,14 @@ def notes_on_errors(outcome: Outcome) -> Iterator[str]:
     if search.best.choice and len(judge.feeds) < _FEW_FEEDS:
         feeds = counted(len(judge.feeds), "feed")
         yield f"The choice rests on {feeds}, so the error may be much larger on others."
-    yield from notes_on_saturation(judge.trial, (judge.engine, judge.engine))
+    if _is_quantized(judge.pieces.reference) and not _is_quantized(judge.pieces.other):
+        yield "Only the reference is quantized. Are the two swapped? The float model goes first."
+    for note in notes_on_saturation(judge.trial, (judge.engine, judge.engine)):
+        yield f"{note} The effects are measured with exact products, so they leave it out."
+
+
+def _is_quantized(program: Program) -> bool:
+    return any(node.op_type in CONVERSIONS for node in program.all_nodes())
 
 
 def notes_on_names(outcome: Outcome) -> Iterator[str]:
