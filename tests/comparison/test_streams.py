@@ -100,7 +100,7 @@ def test_memory_grows_with_neither_the_depth_nor_the_feeds():
 
     size = 1 << 20
     model, feeds = chain_of(40), (np.ones(size // 4, np.float32) for _ in range(3))
-    wb.compare(model, model)
+    wb.compare(model, model, np.ones(size // 4, np.float32))  # Large arrays load the loops.
     assert peak_bytes(lambda: wb.compare(model, model.copy(), feeds)) < 20 * size
     model, feeds = chain_of(1), (np.ones(size // 4, np.float32) for _ in range(40))
     assert peak_bytes(lambda: wb.compare(model, model.copy(), feeds)) < 20 * size

@@ -363,6 +363,7 @@ def line_of(op_types, size):
 
 def test_history_really_stays_within_its_memory_and_evicted_steps_keep_their_shapes():
     size = 250_000  # 1 MB
+    line_of(["Neg"], size).run(np.ones(size, np.float32))  # Large arrays load the loops.
     dbg = line_of(["Neg"] * 60, size).debug(np.ones(size, np.float32), memory="5MB")
     tracemalloc.start()
     dbg.finish()
